@@ -1,0 +1,1 @@
+"""From a frame and a formula to y, X and the rows that are kept."""

@@ -1,0 +1,134 @@
+"""A design given as arrays."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..errors import DataError, listing
+from ..linalg.arrays import Array
+from .coding import Block, Coding, Shape
+from .columns import Column, as_frame, clean, match_rows
+from .design import Columns, Design, finite
+
+
+class ArrayDesign(Design):
+    """`endog` and `exog` as they are: each column is a term, and no intercept is added.
+
+    `data` is the frame from which Σ reads its columns, and whose index labels the rows.
+    """
+
+    def __init__(self, endog: Any, exog: Any, data: Any) -> None:
+        endog, exog = (as_frame(a) if hasattr(a, "columns") else a for a in (endog, exog))
+        data = None if data is None else as_frame(data)
+        labelled = [a.index for a in (endog, exog) if isinstance(a, pd.Series | pd.DataFrame)]
+        self.is_labelled = bool(labelled)
+        y, x = _matrix(endog, "endog"), _matrix(exog, "exog")
+        if y.shape[1] != 1:
+            raise DataError(f"endog has {y.shape[1]} columns. Fit one response at a time.")
+        index = labelled[0] if labelled else data.index if data is not None else pd.RangeIndex(len(y))
+        if isinstance(exog, pd.Series | pd.DataFrame) and not exog.index.equals(index):
+            x = x[match_rows(exog.index, index, "exog")]
+        if data is not None and not data.index.equals(index):
+            data = data.iloc[match_rows(data.index, index, "data")]
+        if not len(y) == len(x) == len(index):
+            lengths = f"endog has {len(y)} rows and exog {len(x)}"
+            raise DataError(lengths + ("." if data is None else f", and data {len(data)}."))
+        self.data = pd.DataFrame(index=index) if data is None else data
+        self.formula, self.response = None, _names(endog, ["y"])[0]
+        self._named = isinstance(exog, pd.DataFrame)
+        names = _names(exog, _default_names(x))
+        if len(set(names)) < len(names):
+            raise DataError(f"exog has columns with the same name: {listing(names)}.")
+        blocks = tuple(Block((name,), slice(j, j + 1), {name: None}) for j, name in enumerate(names))
+        self.coding, self.terms = Coding(tuple(names), blocks), tuple(block.term for block in blocks)
+        self.shapes, self.levels = dict.fromkeys(names, Shape()), {}
+        self._outside = {"endog": _column("endog", y), "exog": _column("exog", x)}
+
+    def variables_of(self, factors: Iterable[str]) -> list[str]:
+        return list(factors)
+
+    def frame(self, exog: Any, data: Any) -> pd.DataFrame:
+        """New rows as one frame: the design's columns under their names, then those of `data`."""
+        names = self.names
+        if hasattr(exog, "columns") or isinstance(exog, dict):
+            rows = as_frame(exog).rename(columns=str)
+            if not self._named and len(rows.columns) == len(names):
+                rows = rows.set_axis(names, axis=1)
+        else:
+            x = _matrix(exog, "exog")
+            x = x.T if np.ndim(exog) == 1 and len(names) > 1 else x
+            if x.shape[1] != len(names):
+                raise DataError(f"The new rows have {x.shape[1]} columns, and the model has {len(names)}.")
+            index = exog.index if isinstance(exog, pd.Series) and len(names) == 1 else None
+            rows = pd.DataFrame(x, index, names, copy=False)
+        if data is None:
+            return rows
+        data = as_frame(data)
+        if len(data) != len(rows):
+            raise DataError(f"There are {len(rows)} new rows, and data has {len(data)}.")
+        if isinstance(exog, pd.DataFrame):
+            data = data.iloc[match_rows(data.index, rows.index, "data")]
+        return pd.concat([rows, data.drop(columns=names, errors="ignore").set_axis(rows.index)], axis=1)
+
+    def read(self, data: pd.DataFrame, new: bool = False) -> dict[str, Column]:
+        if not new:
+            columns, self._outside = self._outside, {}
+            return columns
+        if absent := [name for name in self.names if name not in data.columns]:
+            raise DataError(f"The new rows lack the columns {listing(absent)}.")
+        return {"exog": _column("exog", _matrix(data[self.names], "exog"))}
+
+    def matrix(self, columns: Columns, index: pd.Index, response: bool = True) -> Array:
+        x = columns["exog"].values
+        out = np.empty((len(x), x.shape[1] + response), order="F")
+        for start in range(0, len(x), 2048):  # a transposing copy is several times faster in cache
+            out[start : start + 2048, : x.shape[1]] = x[start : start + 2048]
+        finite(out[:, : x.shape[1]], "exog", index)
+        if response:
+            out[:, -1:] = finite(columns["endog"].values, "endog", index)
+        return out
+
+    def snapshot(self, columns: Columns) -> dict[str, Column]:
+        return {}  # the matrix is the copy
+
+
+def _matrix(values: Any, what: str) -> Array:
+    if hasattr(values, "toarray"):
+        values = values.toarray()
+    if np.ndim(values) not in (1, 2):
+        raise DataError(f"{what} must be a vector or a matrix. For a formula, use from_formula.")
+    if type(values) is np.ndarray and values.dtype.kind in "fiub":
+        return values.astype(float, copy=False).reshape(len(values), -1 if values.size else 1)
+    frame = pd.DataFrame(values)
+    if all(dtype == np.float64 for dtype in frame.dtypes):
+        return frame.to_numpy()
+    out = np.full(frame.shape, np.nan, order="F")
+    for target, (name, series) in zip(out.T, frame.items()):
+        column = clean(series, name if isinstance(name, str) else f"Column {name} of {what}")
+        known = slice(None) if column.missing is None else ~column.missing
+        target[known] = column[known].numbers()
+    return out
+
+
+def _column(name: str, matrix: Array) -> Column:
+    has_gaps = np.isnan(matrix.min(initial=0))
+    return Column(name, "float", matrix, None, np.isnan(matrix).any(axis=1) if has_gaps else None)
+
+
+def _names(values: Any, default: list[str]) -> list[str]:
+    if isinstance(values, pd.DataFrame):
+        return [str(name) for name in values.columns]
+    return [str(values.name)] if isinstance(values, pd.Series) and values.name is not None else default
+
+
+def _default_names(x: Array) -> list[str]:
+    """statsmodels' names: const, x1, x2, …"""
+    head = x[:8]
+    likely = np.flatnonzero((head == head[:1]).all(axis=0) & head.any(axis=0))
+    constant = next((j for j in likely if np.nanmin(x[:, j]) == np.nanmax(x[:, j])), None)
+    names = [f"x{j + 1}" for j in range(x.shape[1] - (constant is not None))]
+    if constant is not None:
+        names.insert(constant, "const")
+    return names

@@ -1,0 +1,263 @@
+"""What a formula makes of rows of data."""
+
+import builtins
+import copy
+import re
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..errors import DataError, FormulaError, listing, require_memory
+from ..linalg.arrays import Array
+from .coding import Coding, Shape, categorical_shape, code_terms
+from .columns import Column, as_frame, clean, date_remedy, has_column, match_rows, read, suggestion
+from .expressions import PROVIDED, Categorical, Evaluator, find_function, memorize
+from .formula import Formula, quote
+
+Columns = Mapping[str, Column]
+
+_NUMBER = re.compile(r"\s*[<>≤≥~]?\s*[$€£]?[-+−]?[$€£]?(\d[\d,.'  ]*|[.,]\d+)([eE][-+]?\d+)?\s*[%€]?\s*")
+_DATE = re.compile(r"\d{4}-\d\d-\d\d.*|\d\d?[/.]\d\d?[/.]\d{2,4}")
+_NO_VALUE = {"", "-", "--", "–", "—", ".", "..", "?", "na", "n/a", "n.a.", "#n/a", "nan", "null", "missing"}
+
+
+class Design:
+    """Reads the variables of a formula from data, and codes them as [X y].
+
+    The first call of `matrix` settles levels and transforms; later rows are coded the same way.
+    """
+
+    coding: Coding
+    is_labelled = True
+
+    def __init__(self, formula: Formula, data: pd.DataFrame, namespace: Mapping[str, Any]) -> None:
+        self.formula: str | None = formula.text
+        self.response, self.terms = formula.response, formula.terms
+        self.variables: list[str] = []
+        self.shapes: dict[str, Shape] = {}
+        self.levels: dict[str, pd.Index] = {}
+        self._outside: dict[str, Column] = {}
+        self.evaluators: dict[str, Evaluator] = {}
+        for expression in formula.expressions:
+            functions = {n: own for n in expression.functions if (own := find_function(n, namespace))}
+            constants: dict[str, Any] = {}
+            for name in expression.variables:
+                if name in self.variables:
+                    continue
+                if has_column(data, name):
+                    self.variables.append(name)
+                elif name in expression.operands and _is_per_row(namespace.get(name), data):
+                    self.variables.append(name)
+                    self._outside[name] = _outside_column(namespace[name], data, name)
+                elif name in namespace and not expression.bare:
+                    constants[name] = _snapshot(namespace[name])
+                elif expression.bare or not (name in PROVIDED or hasattr(builtins, name)):
+                    raise FormulaError(_unknown_name(name, expression.code, data, namespace))
+            self.evaluators[expression.code] = Evaluator(expression, constants, functions)
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.coding.names)
+
+    def variables_of(self, factors: Iterable[str]) -> list[str]:
+        """The columns that the factors read."""
+        used = {name for code in factors for name in self.evaluators[code].expression.variables}
+        return [name for name in self.variables if name in used]
+
+    def inputs(self, factors: Iterable[str]) -> list[str]:
+        """The columns from which the factors are coded: their variables, or a lag's own values."""
+        factors = list(factors)
+        lags = [code for code in self.lagged if code in factors]
+        return self.variables_of(code for code in factors if code not in lags) + lags
+
+    @property
+    def factors(self) -> list[str]:
+        """The expressions on the right-hand side."""
+        return list(dict.fromkeys(code for term in self.terms for code in term))
+
+    @property
+    def lagged(self) -> list[str]:
+        """The factors, such as ``y.shift(1)``, whose value in a row depends on its neighbours."""
+        return [code for code, evaluator in self.evaluators.items() if evaluator.expression.uses_other_rows]
+
+    def frame(self, exog: Any, data: Any) -> pd.DataFrame:
+        """New rows as one frame."""
+        if data is not None:
+            raise DataError("data= is for models built from arrays. Put every column in the new rows.")
+        if isinstance(exog, pd.Series):
+            return exog.to_frame() if exog.name in self.variables else exog.to_frame().T.infer_objects()
+        if isinstance(exog, dict) and not any(np.ndim(value) for value in exog.values()):
+            return pd.DataFrame([exog])
+        return as_frame(exog)
+
+    def snapshot(self, columns: Columns) -> dict[str, Column]:
+        """The variables to keep with a fit, for its marginal means."""
+        return dict(columns)
+
+    def read(self, data: pd.DataFrame, new: bool = False) -> dict[str, Column]:
+        """Copy the variables of every row; `new` rows need no response."""
+        factors = self.factors if new else list(self.evaluators)
+        outside = {} if new else self._outside
+        columns = {name: outside.get(name) or read(data, name) for name in self.variables_of(factors)}
+        # A lag must look at the row before, even if that row is about to be dropped.
+        lags = {code: clean(self.evaluators[code](columns), code) for code in self.lagged if code in factors}
+        return {name: (columns | lags)[name] for name in self.inputs(factors)} if lags else columns
+
+    def memorize(self, chunks: Callable[[], Iterable[Columns]]) -> None:
+        """Settle the transforms on data that come in chunks."""
+        memorize([e for e in self.evaluators.values() if not e.expression.bare], chunks)
+
+    def categories(self, columns: Columns, size: int) -> list[Column]:
+        """The values of the categorical factors."""
+        values = (self._evaluate(code, columns, size) for code in self.factors)
+        return [value.data for value in values if isinstance(value, Categorical)]
+
+    def matrix(self, columns: Columns, index: pd.Index, response: bool = True) -> Array:
+        """[X y], or X alone, for complete rows."""
+        values = {code: self.factor_values(code, columns, index) for code in self.factors}
+        if not hasattr(self, "coding"):
+            self._check_size(len(index))
+            self.coding = code_terms(self.terms, self.shapes)
+        out = np.empty((len(index), len(self.coding.names) + response), order="F")
+        if response:
+            out[:, -1] = self._response(columns, index)
+        return self.coding.fill(values, out)
+
+    def factor_values(self, code: str, columns: Columns, index: pd.Index) -> Array:
+        """A factor's level codes, or its numbers with a column each."""
+        value = self._evaluate(code, columns, len(index))
+        if code not in self.shapes:
+            self._learn(code, value)
+        if code in self.levels:
+            labels = value.data if isinstance(value, Categorical) else clean(value[:, 0], code)
+            if labels.missing is not None:
+                raise DataError(f"{code} gives no level in rows {listing(index[labels.missing])}.")
+            return labels.positions_in(self.levels[code])
+        if isinstance(value, Categorical):
+            return value.data.numbers()[:, None]
+        return finite(value, code, index)
+
+    def _evaluate(self, code: str, columns: Columns, size: int) -> Array | Categorical:
+        value = self.evaluators[code](columns)
+        if isinstance(value, Categorical):
+            while isinstance(value.data, Categorical):
+                inner = value.data
+                contrast = inner.contrast if value.contrast is None else value.contrast
+                value = Categorical(
+                    inner.data, contrast, inner.levels if value.levels is None else value.levels
+                )
+            return Categorical(clean(_per_row(value.data, code, size), code), value.contrast, value.levels)
+        if not isinstance(value, Column):
+            if np.ndim(_per_row(value, code, size)) == 2:
+                return np.asarray(value, float)
+            value = clean(value, code)
+            if value.kind == "int" and value.missing is not None:
+                return value.series().to_numpy()[:, None]
+        if value.kind == "date":
+            raise DataError(f"{code} holds dates, which cannot be a term as they are. {date_remedy(value)}")
+        if value.kind in ("float", "int"):
+            return value.values.astype(float, copy=False).reshape(size, -1)
+        if value.kind == "text" and code not in self.shapes and code != self.response:
+            _check_text(value)
+        return Categorical(value, levels=[False, True] if value.kind == "bool" else None)
+
+    def _learn(self, code: str, value: Array | Categorical) -> None:
+        if isinstance(value, Categorical):
+            given = value.levels
+            self.levels[code] = value.data.used_levels() if given is None else pd.Index(list(given))
+            self.shapes[code] = categorical_shape(self.levels[code], value.contrast)
+        else:
+            self.shapes[code] = Shape(value.shape[1])
+
+    def _response(self, columns: Columns, index: pd.Index) -> Array:
+        value = self._evaluate(self.response, columns, len(index))
+        if isinstance(value, Categorical):
+            if value.data.kind == "bool":
+                return value.data.values
+            levels = value.data.used_levels()
+            raise DataError(
+                f"The response {self.response} holds labels ({listing(levels, 4)}), not numbers. Convert it "
+                f"with pd.to_numeric, or model one level: I({self.response} == {levels.tolist()[-1]!r})."
+            )
+        if value.shape[1] > 1:
+            raise FormulaError(
+                f"The response {self.response} has {value.shape[1]} columns. Fit one at a time."
+            )
+        return finite(value, self.response, index)[:, 0]
+
+    def _check_size(self, rows: int) -> None:
+        widths = {code: len(s.levels) if s.levels else s.width for code, s in self.shapes.items()}
+        if max(widths.values(), default=0) > 10:
+            p = sum(float(np.prod([widths[code] for code in term])) for term in self.terms)
+            remedy = "Treat a factor with very many levels as part of Σ, with RandomIntercept."
+            require_memory(2 * rows * p + 6 * p**2, f"A design of {rows:,} rows and {p:,.0f} columns", remedy)
+
+
+def _is_per_row(value: Any, data: pd.DataFrame) -> bool:
+    if isinstance(value, pd.Series):
+        return len(value) == len(data) or bool(data.index.isin(value.index).all())
+    is_vector = isinstance(value, list | pd.Index | pd.Categorical | np.ndarray) and np.ndim(value) > 0
+    return is_vector and len(value) == len(data)
+
+
+def _outside_column(value: Any, data: pd.DataFrame, name: str) -> Column:
+    if isinstance(value, pd.Series):
+        return clean(value, name)[match_rows(value.index, data.index, name)]
+    if np.ndim(value) == 1:
+        return clean(value, name)
+    matrix = np.array(value, float)
+    return Column(name, "float", matrix, None, np.isnan(matrix).any(axis=1))
+
+
+def _snapshot(value: Any) -> Any:
+    return copy.copy(value) if isinstance(value, np.ndarray | list | dict) else value
+
+
+def _unknown_name(name: str, code: str, data: pd.DataFrame, namespace: Mapping[str, Any]) -> str:
+    dotted = [quote(column) for column in data.columns if str(column).startswith(name + ".")]
+    if dotted and name + "." in code:
+        return f"In {code}, the dot is Python's. For a column with a dot in its name, write {dotted[0]}."
+    if isinstance(namespace.get(name), list | pd.Series | np.ndarray):
+        return f"{name} has {np.size(namespace[name])} values, and the data have {len(data)} rows."
+    return f"The formula uses {name!r}, which is not a column. {suggestion(name, data.columns)}"
+
+
+def _per_row(value: Any, code: str, size: int) -> Any:
+    if np.ndim(value) not in (1, 2) or len(value) != size:
+        raise FormulaError(
+            f"{code} has shape {np.shape(value)}, where a value for each of the {size} complete rows is needed. "
+            "Name columns directly, as in x rather than data['x']."
+        )
+    return value
+
+
+def finite(values: Array, code: str, index: pd.Index) -> Array:
+    """The values, unless some are not finite."""
+    if not np.isfinite(values).all():
+        rows = index[~np.isfinite(values).all(axis=1)]
+        raise DataError(
+            f"{code} is infinite or undefined in rows {listing(rows)}. "
+            "Correct the values or the transform, or leave those rows out with subset=."
+        )
+    return values
+
+
+def _check_text(column: Column) -> None:
+    """Refuse measurements and dates that were read as text, which would become a dummy each."""
+    levels = [str(level) for level in column.used_levels()[:2000].tolist()]
+    name = column.name
+    keep = f"If they are categories, write C({quote(name)})."
+    if len(levels) > 12 and all(_DATE.fullmatch(level) for level in levels):
+        raise DataError(f"{name} holds dates as text. Convert it with pd.to_datetime. {keep}")
+    numbers = [level for level in levels if _NUMBER.fullmatch(level)]
+    others = [level for level in levels if not _NUMBER.fullmatch(level)]
+    words = [level for level in others if level.strip().lower() not in _NO_VALUE]
+    fractional = [level for level in numbers if not level.strip().isdigit()]
+    stray = bool(others) and len(numbers) > (10 if words else 3)
+    if len(numbers) > len(words) and (stray or any(re.search(r"[.,]\d|\d[eE]", x) for x in fractional)):
+        raise DataError(
+            f"{name} holds numbers as text: {listing([*others[:2], *(fractional or numbers)], 4)}. Convert it with "
+            f"pd.to_numeric(..., errors='coerce'), or read the file with decimal=, thousands= or na_values=. {keep}"
+        )

@@ -1,0 +1,119 @@
+"""Parsing a formula, and refusing what patsy would silently read as something else."""
+
+import keyword
+import re
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import patsy
+from patsy.parse_formula import parse_formula
+
+from ..errors import FormulaError
+from .expressions import Expression, compile_expression
+
+Term = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Formula:
+    """A response and terms, each term a tuple of factors; the intercept is the empty term."""
+
+    text: str
+    response: str
+    terms: tuple[Term, ...]
+    expressions: tuple[Expression, ...]
+
+
+def parse(text: str, columns: Iterable[Hashable]) -> Formula:
+    """Parse a formula; the data's `columns` help to word an error."""
+    if not isinstance(text, str):
+        raise FormulaError(f"A formula is text such as 'y ~ x1 + x2', not {type(text).__name__}.")
+    try:
+        return _parse(text)
+    except (SyntaxError, patsy.PatsyError) as error:
+        reason = error.msg if isinstance(error, SyntaxError) else error.message
+        raise FormulaError(f"Cannot read {text!r}: {reason}. {_remedy(text, columns)}".strip()) from error
+
+
+@lru_cache(maxsize=256)
+def _parse(text: str) -> Formula:
+    tree = parse_formula(text)
+    if len(tree.args) != 2:
+        raise FormulaError(f"{text!r} has no response. Write it as 'y ~ {text.lstrip('~ ')}'.")
+    left, right = tree.args
+    if left.type != "PYTHON_EXPR":
+        written = text.split("~")[0].strip()
+        raise FormulaError(
+            f"The response must be one expression. Write I({written}) for arithmetic, "
+            "or fit one response at a time."
+        )
+    _check_operators(right)
+    description = patsy.ModelDesc.from_formula(tree)
+    response = description.lhs_termlist[0].factors[0].code
+    terms = tuple(tuple(factor.code for factor in term.factors) for term in description.rhs_termlist)
+    if not terms:
+        raise FormulaError(f"{text!r} has no terms. Write '{response} ~ 1' for a mean alone.")
+    codes = dict.fromkeys([response, *(code for term in terms for code in term)])
+    return Formula(text, response, terms, tuple(compile_expression(code) for code in codes))
+
+
+def _factors(node: Any) -> set[str]:
+    if node.type == "PYTHON_EXPR":
+        return {node.token.extra}
+    return set().union(*map(_factors, node.args))
+
+
+def _check_operators(node: Any) -> None:
+    if node.type in ("**", "*", ":") and len(_factors(node)) == 1:
+        if node.type == "**" or all(side.type == "PYTHON_EXPR" for side in node.args):
+            power = node.args[1].token.extra if node.type == "**" else 2
+            raise FormulaError(
+                f"In a formula, {node.type} crosses terms, and does nothing to a single one. "
+                f"For a power, write I({_factors(node).pop()}**{power})."
+            )
+    if (
+        node.type == "-"
+        and len(node.args) == 2
+        and (absent := _factors(node.args[1]) - _factors(node.args[0]))
+    ):
+        name = min(absent)
+        raise FormulaError(
+            f"'- {name}' removes a term that is not in the model. For a difference, write I(a - {name}); "
+            "for a column with a hyphen in its name, Q('a-b')."
+        )
+    for child in node.args:
+        _check_operators(child)
+
+
+def quote(name: Hashable) -> str:
+    """A column's name as a formula must spell it."""
+    name = str(name)
+    return name if name.isidentifier() and not keyword.iskeyword(name) else f"Q({name!r})"
+
+
+def _remedy(text: str, columns: Iterable[Hashable]) -> str:
+    names = [str(column) for column in columns]
+    if re.search(r"(^|[\s~+(*:])\.($|[\s+)*:^-])", text):
+        response = text.split("~")[0].strip()
+        others = " + ".join(quote(name) for name in names if name not in re.findall(r"\w+", response))
+        return f"'.' does not stand for the other columns. Name them: {response} ~ {others}"
+    awkward = [quote(name) for name in names if quote(name) != name and name in text]
+    if awkward:
+        return f"Write {' and '.join(awkward)} for a column whose name is not a Python name."
+    if "as.factor" in text:
+        return "Write C(x) for a categorical term."
+    return "Put arithmetic inside I(), as in I(x / 2)."
+
+
+def parse_hypothesis(hypothesis: Any, names: list[str]) -> tuple[Any, Any]:
+    """L and c in Lβ = c, from text such as ``"x1 = x2"``, a matrix, or a pair (L, c)."""
+    try:
+        constraint = patsy.DesignInfo(names).linear_constraint(hypothesis)
+    except (patsy.PatsyError, ValueError) as error:
+        raise FormulaError(
+            f"Cannot read the hypothesis: {getattr(error, 'message', error)}. "
+            f"It must be linear in the {len(names)} coefficients {', '.join(names)}."
+        ) from error
+    return constraint.coefs, constraint.constants[:, 0]

@@ -1,0 +1,98 @@
+"""Errors and warnings, and the helpers that word them."""
+
+import importlib
+import inspect
+import os
+import warnings
+from collections.abc import Collection, Iterable
+from itertools import islice
+from pathlib import Path
+from types import ModuleType
+
+
+class GLSError(ValueError):
+    """Base class of every error that bad input raises."""
+
+
+class FormulaError(GLSError):
+    """A formula or hypothesis cannot be read, or would not mean what it seems to."""
+
+
+class DataError(GLSError):
+    """The data cannot be used as they are."""
+
+
+class SigmaError(GLSError):
+    """Σ is not a valid covariance for these rows."""
+
+
+class OptionError(GLSError):
+    """An option has a value that is unknown or does not apply."""
+
+
+class LimitError(GLSError):
+    """A step needs more memory than there is, or cannot be partitioned."""
+
+
+class GLSWarning(UserWarning):
+    """Base class of every warning."""
+
+
+class EstimabilityWarning(GLSWarning):
+    """The data do not determine something that was asked for."""
+
+
+class ConvergenceWarning(GLSWarning):
+    """The optimiser did not reach an optimum."""
+
+
+class BoundaryWarning(GLSWarning):
+    """A parameter of Σ ran towards a limit that it cannot reach."""
+
+
+def warn(message: str, category: type[GLSWarning]) -> None:
+    """Warn at the user's own line, however deep the call."""
+    package = str(Path(__file__).parent)
+    frame, level = inspect.currentframe(), 1
+    while frame and (frame.f_code.co_filename.startswith(package) or frame.f_code.co_name == "__get__"):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
+
+
+def listing(items: Iterable[object], most: int = 6) -> str:
+    """Name the first few items for a message."""
+    shown = [repr(str(item)) if isinstance(item, str) else str(item) for item in islice(items, most + 1)]
+    return ", ".join(shown[:most]) + (", …" if len(shown) > most else "")
+
+
+def choose(option: str, value: object, valid: Collection[str]) -> str:
+    """Return the valid spelling of `value`, ignoring letter case."""
+    for name in valid:
+        if isinstance(value, str) and value.lower() == name.lower():
+            return name
+    raise OptionError(f"Unknown {option}={value!r}. Choose from {listing(valid, len(valid))}.")
+
+
+def require_memory(numbers: float, step: str, remedy: str) -> None:
+    """Refuse at once a step that holds more float64 `numbers` than the machine can."""
+    if 8 * numbers > machine_memory():
+        raise LimitError(
+            f"{step} needs about {8 * numbers / 2**30:,.0f} GiB of memory, "
+            f"and this machine has {machine_memory() / 2**30:,.0f} GiB. {remedy}"
+        )
+
+
+def machine_memory() -> float:
+    """Physical memory in bytes; a generous guess on Windows, which has no `sysconf`."""
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else 2**36
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say which extra brings it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise ImportError(
+            f"This needs {module}, from the {extra!r} extra. "
+            f'In the glsmodels folder, run: pip install ".[{extra}]"'
+        ) from error

@@ -1,0 +1,1 @@
+"""From a covariance and rows to an estimate: plan, likelihood, optimiser."""

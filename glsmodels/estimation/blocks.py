@@ -1,0 +1,296 @@
+"""Any structure, as dense blocks: one factor for each pattern of rows, and exact derivatives."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..errors import require_memory
+from ..linalg.arrays import Array, chunks
+from ..linalg.dense import BlockDiagonal, Stack, each, factor_stack
+from ..linalg.factor import Factor
+from ..linalg.grouping import (
+    argsort,
+    group_minima,
+    joint_codes,
+    padded_groups,
+    renumber,
+    representatives,
+    run_positions,
+    run_starts,
+)
+from ..sigma.covariance import Covariance, Kernel
+from ..sigma.rows import Rows, Table
+from .pieces import Expansion, Piece, Request, Solver, compress, differences, moved
+
+KERNEL_STEP = 1e-5
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Patterns of rows, padded to one size.
+
+    `a` and `b` give a matrix for each pattern or, where all patterns draw on the same few slots (the
+    visits of a trial), a single matrix from which each takes the slots that are `present`.
+    """
+
+    a: Table
+    b: Table
+    present: Array
+    counts: Array
+
+    def factor(self, kernel: Kernel) -> Stack:
+        return factor_stack(np.require(kernel.cov(self.a, self.b), float, "CW"), self.present)
+
+
+class Blocks(Solver):
+    """Sorted rows in independent blocks."""
+
+    def __init__(self, covariance: Covariance, rows: Table, blocks: Array) -> None:
+        super().__init__(covariance, rows)
+        largest, k = int(np.bincount(blocks).max()), int(covariance.used.sum())
+        require_memory(
+            largest**2 * (8 + 3 * k if k else 5),
+            f"An exact fit of {largest:,} rows that are all correlated",
+            "With Spatial, pass neighbors=30 for Vecchia's approximation; otherwise split the rows with group=.",
+        )
+        self.batches: list[Batch] = []
+        #: For each batch, the rows of each block and its pattern.
+        self.members: list[tuple[Array, Array]] = []
+        local = Table([_localise(part, blocks) for part in rows.parts])
+        slots = _slots(covariance.keys(local), blocks)
+        for members, shared in _layouts(slots, blocks):
+            pattern = _patterns(np.where(members < 0, -1, slots[members]))
+            order, first = argsort([pattern], len(pattern)), representatives(pattern)
+            members, pattern, counts = members[order], pattern[order], np.bincount(pattern)
+            leaders = members[np.cumsum(counts) - counts]
+            for part in chunks(len(first), members.shape[1] ** 2 * (k + 1)):
+                templates = local.take(
+                    shared if shared is not None else np.maximum(leaders[part], leaders[part, :1])
+                )
+                templates = Table([_numbered(rows) for rows in templates.parts])
+                self.batches.append(
+                    Batch(templates[:, :, None], templates[:, None], leaders[part] >= 0, counts[part])
+                )
+                own = slice(*np.searchsorted(pattern, [part.start, part.stop]))
+                self.members.append((members[own], pattern[own] - part.start))
+
+    @property
+    def patterns(self) -> int:
+        return sum(len(batch.counts) for batch in self.batches)
+
+    def factor(self, theta: Array) -> Factor:
+        kernel = self.covariance.at(theta)
+        batches = [(*members, batch.factor(kernel)) for members, batch in zip(self.members, self.batches)]
+        return BlockDiagonal(batches, len(self.rows))
+
+    def pieces(self, z: Array) -> list[Piece]:
+        reduced = [compress(z, *members) for members in self.members]
+        return [BlockPiece(self.covariance, self.batches, reduced)]
+
+
+def _localise(rows: Rows, blocks: Array) -> Rows:
+    """Number the groups from 0 within each block, so that like blocks look alike."""
+    features = dict(rows.items())
+    if "group" in features:
+        features["group"] = rows.group - group_minima(blocks, rows.group)[blocks]
+    return Rows(features)
+
+
+def _numbered(rows: Rows) -> Rows:
+    return Rows(dict(rows.items()) | {"row": np.broadcast_to(np.arange(rows.row.shape[1]), rows.row.shape)})
+
+
+def _slots(keys: list[Array], blocks: Array) -> Array:
+    """Codes that rows of different blocks share if their features are the same."""
+    if not blocks.any():
+        return np.arange(len(blocks))
+    kind = joint_codes(keys, len(blocks))
+    return joint_codes([kind, run_positions(run_starts(kind) | run_starts(blocks))], len(blocks))
+
+
+def _layouts(slots: Array, blocks: Array) -> Iterator[tuple[Array, Array | None]]:
+    """The rows of each block by slot, and a row for each slot if the blocks share them."""
+    count, width = blocks.max() + 1, slots.max() + 1
+    typical = len(blocks) / count
+    if typical > 1 and width <= min(3 * typical, typical + 24):
+        members = np.full((count, width), -1)
+        members[blocks, slots] = np.arange(len(blocks))
+        yield members, representatives(slots)[None]
+    else:
+        yield from ((members, None) for members in padded_groups(blocks))
+
+
+def _patterns(slots: Array) -> Array:
+    """Codes for the distinct rows of a matrix."""
+    rows = np.ascontiguousarray(slots, np.int32)
+    return renumber(rows.view(f"V{4 * rows.shape[1]}").ravel() if rows.shape[1] > 1 else rows.ravel())
+
+
+class BlockPiece(Piece):
+    """Compressed blocks. Derivatives of the kernel's entries are carried exactly through the algebra."""
+
+    _last: tuple[bytes, list[Stack]] | None = None
+
+    def __init__(
+        self, covariance: Covariance, batches: list[Batch], reduced: list[tuple[Array, Array]]
+    ) -> None:
+        self.covariance, self.batches = covariance, batches
+        orders = [argsort([which], len(which)) for _, which in reduced]
+        self.data = [data[order] for (data, _), order in zip(reduced, orders)]
+        self.which = [which[order] for (_, which), order in zip(reduced, orders)]
+        self.entries = sum(batch.present.size * batch.present.shape[1] for batch in batches)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_last": None}
+
+    def _stacks(self, theta: Array) -> list[Stack]:
+        last = self._last
+        if last is None or last[0] != theta.tobytes():
+            self._last = last = None
+            kernel = self.covariance.at(theta)
+            self._last = last = theta.tobytes(), [batch.factor(kernel) for batch in self.batches]
+        return last[1]
+
+    def whitened(self, theta: Array) -> tuple[float, list[Array]]:
+        stacks = self._stacks(theta)
+        logdet = sum(
+            float(b.counts @ np.log(stack.pivots).sum(axis=1)) for b, stack in zip(self.batches, stacks)
+        )
+        parts = (stack.whiten(data, which) for stack, data, which in zip(stacks, self.data, self.which))
+        return logdet, [part.reshape(-1, part.shape[-1]) for part in parts]
+
+    def differentiate(self, request: Request) -> Expansion:
+        at = self.covariance.at
+        steps = [[at(moved(request.theta, i, h)) for h in (KERNEL_STEP, -KERNEL_STEP)] for i in request.free]
+        k, q = len(request.free), len(request.basis)
+        gradient, hessian, slopes = np.zeros(k), np.zeros((k, k)), np.zeros((k, q, q))
+        adjoints = []
+        for batch, stack, data, which in zip(
+            self.batches, self._stacks(request.theta), self.data, self.which
+        ):
+            local = _Derivatives(batch, stack, data @ request.basis, which, request.weights, steps)
+            gradient += local.gradient()
+            if request.is_final:
+                hessian += local.curvature()
+                slopes += local.gram_slopes()
+                adjoints += [] if local.is_stationary() else [(batch, local.adjoint)]
+            else:
+                information, residual_slopes = local.average_information()
+                hessian += information
+                slopes[:, -1] += residual_slopes
+        if not request.is_final:
+            # The likelihood takes off twice this for profiling β, and average information wants it once.
+            hessian += slopes[:, -1, :-1] @ slopes[:, -1, :-1].T
+        elif adjoints:
+            hessian += self._kernel_curvature(request, adjoints)
+        return Expansion(gradient, hessian, slopes, request.is_final)
+
+    def _kernel_curvature(self, request: Request, adjoints: list[tuple[Batch, Array]]) -> Array:
+        def paired(theta: Array) -> Array:
+            kernel = self.covariance.at(theta)
+            return np.array(
+                sum(np.vdot(adjoint, kernel.cov(batch.a, batch.b)) for batch, adjoint in adjoints)
+            )
+
+        return differences(paired, request.theta, request.free, paired(request.theta), 2e-4, True)[1]
+
+
+class _Derivatives:
+    """One batch's derivatives. K is V⁻¹, and W = KZ is in the request's basis."""
+
+    def __init__(
+        self, batch: Batch, stack: Stack, data: Array, which: Array, weights: Array, steps: list[list[Kernel]]
+    ) -> None:
+        self.batch, self.stack, self.which, self.weights = batch, stack, which, weights
+        self.whitened = stack.whiten(data, which)
+        self.solved = stack.whiten(self.whitened, which, transpose=True)
+        self.precision = stack.inverse()
+        if not batch.present.all():
+            self.precision *= batch.present[:, :, None]
+        templates, m = len(batch.a), batch.present.shape[1]
+        #: V(θ + h) − V(θ − h), as (template, parameter, slot, slot).
+        self.change = np.empty((templates, len(steps), m, m))
+        for i, (up, down) in enumerate(steps):
+            np.subtract(up.cov(batch.a, batch.b), down.cov(batch.a, batch.b), out=self.change[:, i])
+
+    def _outer(self, by_pattern: bool) -> Array:
+        """WBWᵀ, summed over the blocks of each pattern, or of the whole batch."""
+        solved = self.solved[:, :, self.weights > 0]
+        if not by_pattern or len(self.precision) == 1:
+            columns = solved.transpose(1, 0, 2).reshape(solved.shape[1], -1)
+            return (columns @ columns.T.copy())[None]
+        products = solved @ solved.mT.copy()
+        if len(products) == len(self.precision):
+            return products
+        return np.add.reduceat(products, np.flatnonzero(run_starts(self.which)))
+
+    @cached_property
+    def _total_precision(self) -> Array:
+        counts = self.batch.counts
+        counted = self.precision if counts.max() == 1 else self.precision * counts[:, None, None]
+        return counted.sum(axis=0, keepdims=True) if len(self.change) < len(counted) else counted
+
+    @cached_property
+    def adjoint(self) -> Array:
+        """The derivative in each entry of each template."""
+        outer = self._outer(by_pattern=len(self.change) > 1)
+        return np.subtract(self._total_precision, outer, out=outer)
+
+    def is_stationary(self) -> bool:
+        """Whether no entry can improve the fit, as at an unstructured optimum: then d²V does not matter."""
+        size = np.sqrt(self._total_precision.diagonal(axis1=1, axis2=2))
+        return bool((abs(self.adjoint) <= 1e-6 * size[:, :, None] * size[:, None]).all())
+
+    def gradient(self) -> Array:
+        templates, k = self.change.shape[:2]
+        inner = self.change.reshape(templates, k, -1) @ self.adjoint.reshape(templates, -1, 1)
+        return inner.sum(axis=(0, 2)) / (2 * KERNEL_STEP)
+
+    def _pushed(self, solved: Array, which: Array) -> Array:
+        """dV · solved, as (block, parameter, slot, column)."""
+        templates, k, m, _ = self.change.shape
+        pushed = each(self.change.reshape(templates, k * m, m), which) @ (solved / (2 * KERNEL_STEP))
+        return pushed.reshape(len(solved), k, m, -1)
+
+    def average_information(self) -> tuple[Array, Array]:
+        """The information that the residual shows, which takes no m³ work, and its row of dG."""
+        _, k, m, _ = self.change.shape
+        information, slopes = np.zeros((k, k)), np.zeros((k, self.solved.shape[2]))
+        for part in chunks(len(self.which), k * m * (m if len(self.change) > 1 else 1), 2**17):
+            which = self.which[part]
+            pushed = self._pushed(self.solved[part, :, -1:], which)[..., 0].mT
+            spread = self.stack.whiten(pushed * self.batch.present[which, :, None], which).reshape(-1, k)
+            information += spread.T @ spread
+            slopes -= spread.T @ self.whitened[part].reshape(len(spread), -1)
+        return information, slopes
+
+    def gram_slopes(self) -> Array:
+        """dG = −Wᵀ dV W."""
+        templates, k, m, _ = self.change.shape
+        q = self.solved.shape[2]
+        if templates == 1 and m * q <= 1500 and k > m:
+            flat = self.solved.reshape(-1, m * q)
+            return -np.tensordot(self.change[0], (flat.T @ flat).reshape(m, q, m, q), ([1, 2], [0, 2])) / (
+                2 * KERNEL_STEP
+            )
+        slopes = np.zeros((k, q, q))
+        for part in chunks(len(self.which), k * m * (m + q), 2**17):
+            solved = self.solved[part]
+            slopes -= np.tensordot(self._pushed(solved, self.which[part]), solved, ([0, 2], [0, 1]))
+        return slopes
+
+    def curvature(self) -> Array:
+        """The Hessian, but for the kernel's own second derivatives: tr(dV K dV (2WBWᵀ − nK))."""
+        templates, k, m, _ = self.change.shape
+        other = 2 * self._outer(by_pattern=True) - self.precision * self.batch.counts[:, None, None]
+        if templates == 1 and m <= 40 and k > m:
+            pairs = (self.precision.reshape(-1, m * m).T @ other.reshape(-1, m * m)).reshape(m, m, m, m)
+            flat = self.change.reshape(k, m * m)
+            return flat @ pairs.transpose(0, 2, 1, 3).reshape(m * m, -1) @ flat.T / (2 * KERNEL_STEP) ** 2
+        left, right = self.precision[:, None] @ self.change, self.change @ other[:, None]
+        return (left.reshape(len(left), k, -1) @ right.reshape(len(left), k, -1).mT).sum(axis=0) / (
+            2 * KERNEL_STEP
+        ) ** 2

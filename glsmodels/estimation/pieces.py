@@ -1,0 +1,223 @@
+"""Independent pieces of the data, and all that the likelihood asks of them.
+
+With Z = [X y], a piece gives log|V| and G = ZᵀV⁻¹Z at any θ, and their derivatives. All of these
+add over pieces.
+"""
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from ..linalg.arrays import Array
+from ..linalg.factor import Factor
+from ..linalg.grouping import argsort
+from ..linalg.lstsq import stacked, triangle
+from ..sigma.covariance import Covariance
+from ..sigma.rows import Table
+
+
+@dataclass(frozen=True)
+class Request:
+    """A request for derivatives of log|V| + ⟨B, G⟩, with B = basis · diag(weights) · basisᵀ held fixed.
+
+    The last column of `basis` gives the standardised residual. Unless `is_final`, a piece may save
+    time with curvature that is only good enough for a Newton step.
+    """
+
+    theta: Array
+    free: Array
+    basis: Array
+    weights: Array
+    is_final: bool
+
+
+class Expansion(NamedTuple):
+    """The answer: a gradient, a Hessian, and basisᵀ · dG · basis for each free parameter."""
+
+    gradient: Array
+    hessian: Array
+    slopes: Array
+    is_newton: bool = True
+
+
+class Piece(ABC):
+    """Rows, or a reduction of them, that are independent of all other pieces."""
+
+    covariance: Covariance
+    #: Arrays with the columns of Z on their last axis.
+    data: list[Array]
+    #: Entries of V that an evaluation computes.
+    entries: int = 0
+
+    @abstractmethod
+    def whitened(self, theta: Array) -> tuple[float, list[Array]]:
+        """log|V|, and matrices whose cross-products add up to G."""
+
+    @abstractmethod
+    def differentiate(self, request: Request) -> Expansion:
+        """Derivatives in parameters that the piece does depend on."""
+
+    @property
+    def work(self) -> int:
+        """The numbers that an evaluation touches."""
+        return self.entries + sum(array.size for array in self.data)
+
+    def moments(self, theta: Array) -> tuple[float, Array]:
+        """log|V| and G."""
+        logdet, parts = self.whitened(theta)
+        return logdet, sum(part.T @ part for part in parts)  # type: ignore[return-value]
+
+    def triangle(self, theta: Array) -> tuple[float, Array]:
+        """log|V| and the root of G, which keeps the digits that G itself loses."""
+        logdet, parts = self.whitened(theta)
+        return logdet, stacked([triangle(part) for part in parts])
+
+    def expand(self, request: Request) -> Expansion:
+        """Derivatives in all free parameters."""
+        used = self.covariance.used[request.free]
+        if used.all():
+            return self.differentiate(request)
+        k, q = len(used), len(request.basis)
+        gradient, hessian, slopes = np.zeros(k), np.zeros((k, k)), np.zeros((k, q, q))
+        if not used.any():
+            return Expansion(gradient, hessian, slopes)
+        own = self.differentiate(Request(**vars(request) | {"free": request.free[used]}))
+        gradient[used], hessian[np.ix_(used, used)], slopes[used] = own.gradient, own.hessian, own.slopes
+        return Expansion(gradient, hessian, slopes, own.is_newton)
+
+    def rebased(self, basis: Array) -> Self:
+        """The piece with Z · basis in place of Z."""
+        piece = copy.copy(self)
+        piece.data = [(basis.T @ a.T).T if a.ndim == 2 else _times(a, basis) for a in self.data]
+        return piece
+
+
+def _times(a: Array, basis: Array) -> Array:
+    return (a.reshape(-1, len(basis)) @ basis).reshape(*a.shape[:-1], -1)
+
+
+class Smooth(Piece):
+    """A piece with few parameters and a fast evaluation, differentiated by central differences."""
+
+    size: int
+    _last: tuple[bytes, Array, tuple[float, Array]] | None = None
+
+    def moments(self, theta: Array) -> tuple[float, Array]:
+        last = self._last
+        if last is None or last[0] != theta.tobytes() or last[1] is not self.data[0]:
+            self._last = last = theta.tobytes(), self.data[0], super().moments(theta)
+        return last[2]
+
+    def differentiate(self, request: Request) -> Expansion:
+        basis, weights = request.basis, request.weights
+        logdet, gram = self.moments(request.theta)
+
+        def shape_and_level(theta: Array) -> Array:
+            # A parameter may also rescale V steeply. G times |V|^(1/n) is free of that, so it differences well.
+            moved, gram = Piece.moments(self, theta)
+            level = (moved - logdet) / self.size
+            return np.append(np.exp(level) * (basis.T @ gram @ basis), level)
+
+        gram = basis.T @ gram @ basis
+        first, second = differences(
+            shape_and_level, request.theta, request.free, np.append(gram, 0), 5e-4, request.is_final
+        )
+        level, bend = first[:, -1], second[:, :, -1]
+        diagonal = slice(0, -1, len(basis) + 1)
+        form, form_slope = gram.diagonal() @ weights, first[:, diagonal] @ weights
+        mixed = np.outer(form_slope - form * level / 2, level)
+        return Expansion(
+            form_slope + (self.size - form) * level,
+            second[:, :, diagonal] @ weights + (self.size - form) * bend - mixed - mixed.T,
+            first[:, :-1].reshape(-1, *gram.shape) - level[:, None, None] * gram,
+        )
+
+
+def moved(theta: Array, index: int | Array, step: float) -> Array:
+    """θ with a step added to some elements."""
+    theta = theta.copy()
+    theta[index] += step
+    return theta
+
+
+def differences(
+    function: Callable[[Array], Array], theta: Array, free: Array, centre: Array, step: float, symmetric: bool
+) -> tuple[Array, Array]:
+    """First and second derivatives. Mixed ones cost half, and lose an order, unless `symmetric`."""
+    up, down = (np.array([function(moved(theta, i, h)) for i in free]) - centre for h in (step, -step))
+    second = np.empty((len(free), len(free), *np.shape(centre)))
+    for i in range(len(free)):
+        second[i, i] = up[i] + down[i]
+        for j in range(i):
+            mixed = function(moved(theta, free[[i, j]], step)) - centre - up[i] - up[j]
+            if symmetric:
+                mixed = (mixed + function(moved(theta, free[[i, j]], -step)) - centre - down[i] - down[j]) / 2
+            second[i, j] = second[j, i] = mixed
+    return (up - down) / (2 * step), second / step**2
+
+
+class Solver(ABC):
+    """A way to factor V(θ) on given rows."""
+
+    def __init__(self, covariance: Covariance, rows: Table) -> None:
+        self.covariance, self.rows = covariance, rows
+
+    @abstractmethod
+    def factor(self, theta: Array) -> Factor:
+        """V at θ."""
+
+    def pieces(self, z: Array) -> list[Piece]:
+        """The rows of z, reduced as far as the structure allows."""
+        return [Whole(self, z)]
+
+
+class Whole(Smooth):
+    """Rows that are whitened in full at each θ."""
+
+    def __init__(self, solver: Solver, z: Array, entries: int = 0) -> None:
+        self.solver, self.covariance = solver, solver.covariance
+        self.data, self.size, self.entries = [z], len(z), entries
+
+    def whitened(self, theta: Array) -> tuple[float, list[Array]]:
+        factor = self.solver.factor(theta)
+        return factor.logdet, [factor.whiten(self.data[0])]
+
+
+def compress(z: Array, rows: Array, pattern: Array) -> tuple[Array, Array]:
+    """Groups z[rows] and their patterns, with each common pattern cut to a few pseudo-groups.
+
+    A group of m rows is a vector of m · q numbers. The R of the QR factorisation of a pattern's
+    vectors has at most that many rows, and the same value of every quadratic form.
+    """
+    m, q = rows.shape[1], z.shape[1]
+    counts = np.bincount(pattern)
+    common = counts > max(2 * m * q, 256 // m)
+    rare = ~common[pattern]
+    data, patterns = [_groups(z, rows[rare]).transpose(2, 1, 0)], [pattern[rare]]
+    if common.any():
+        order, ends = argsort([pattern], len(pattern)), np.cumsum(counts)
+        for i in np.flatnonzero(common):
+            members = order[ends[i] - counts[i] : ends[i]]
+            root = stacked(
+                [triangle(_groups(z, rows[part]).reshape(q * m, -1).T) for part in _runs(members, m * q)]
+            )
+            data.append(root.reshape(-1, q, m).mT)
+            patterns.append(np.full(m * q, i))
+    return np.concatenate(data, out=np.empty((sum(map(len, data)), m, q))), np.concatenate(patterns)
+
+
+def _runs(members: Array, width: int) -> Iterator[Array]:
+    step = max(2**16 // width, 16 * width)
+    return (members[start : start + step] for start in range(0, len(members), step))
+
+
+def _groups(z: Array, rows: Array) -> Array:
+    """z[rows] as (column, slot, group), with zeros where a row is -1."""
+    out = z.T.take(rows.T, axis=1)
+    if rows.size and rows.min() < 0:
+        out *= rows.T >= 0
+    return out

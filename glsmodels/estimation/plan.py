@@ -1,0 +1,129 @@
+"""Choosing how to factor a covariance on given rows. Every choice gives the same numbers."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..errors import SigmaError
+from ..linalg.arrays import Array
+from ..linalg.grouping import is_nested, joint_codes, renumber
+from ..linalg.neighbors import coarse_to_fine
+from ..sigma.covariance import Covariance, Term
+from ..sigma.rows import Table
+from .blocks import Blocks
+from .pieces import Solver
+from .solvers import Independent, Intercepts, Rotation, Special, Split
+from .windows import markov, vecchia
+
+FEW_PARAMETERS = 4  # beyond this, differencing the whole likelihood costs more than blocks' derivatives
+
+
+def plan(covariance: Covariance, rows: Table) -> Solver:
+    """The fastest solver that applies."""
+    if not covariance.kernels and not _has_few_variances(covariance, rows):
+        return Independent(covariance, rows)
+    blocks = renumber(covariance.blocks(rows))
+    if strata := _strata(covariance, rows, blocks):
+        return Split(covariance, rows, [(own, plan(part, rows.take(own))) for own, part in strata])
+    for leaf in covariance.kernels:
+        if leaf.structure.window:
+            return _approximate(covariance, rows, leaf.part, leaf.structure.window, blocks)
+    order = covariance.order(rows, blocks)
+    if order is None:
+        return _plan_sorted(covariance, rows, blocks)
+    return Split(covariance, rows, [(order, _plan_sorted(covariance, rows.take(order), blocks[order]))])
+
+
+def _has_few_variances(covariance: Covariance, rows: Table) -> bool:
+    """Whether independent rows are worth treating as blocks of one, which compress."""
+    k = covariance.used.sum()
+    if k == 0 or len(rows) < 2000:
+        return k > FEW_PARAMETERS
+    sample = rows[:: len(rows) // 1000]
+    return k > FEW_PARAMETERS or joint_codes(covariance.keys(sample), len(sample)).max() < 200
+
+
+def _strata(covariance: Covariance, rows: Table, blocks: Array) -> list[tuple[Array, Covariance]]:
+    """The rows and terms of each level of a ``by``, if no other term links the levels."""
+    for part in covariance.parts:
+        copies = [leaf for leaf in covariance.kernels if leaf.part == part]
+        if len(copies) > 1 and is_nested(blocks, by := rows.parts[part].by):
+            strata = []
+            for level in np.unique(by):
+                others = {
+                    i for i, leaf in enumerate(covariance.leaves) if leaf.part == part and leaf.level != level
+                }
+                terms = [term for term in covariance.terms if others.isdisjoint(term.leaves)]
+                strata.append((np.flatnonzero(by == level), covariance.only(terms)))
+            return strata
+    return []
+
+
+def _approximate(covariance: Covariance, rows: Table, part: int, neighbors: int, blocks: Array) -> Solver:
+    shared = [term for term in covariance.terms if _is_shared(covariance, term)]
+    if shared:
+        return _with_intercepts(covariance, rows, shared)
+    if len({leaf.part for leaf in covariance.kernels}) > 1:
+        raise SigmaError(
+            "neighbors= picks neighbours in space, so it cannot be combined with another correlation structure. "
+            "It works with variance functions, Identity() and RandomIntercept."
+        )
+    points = rows.parts[part].coords
+    order = coarse_to_fine(points, blocks)
+    return Split(
+        covariance,
+        rows,
+        [(order, vecchia(covariance, rows.take(order), blocks[order], points[order], neighbors))],
+    )
+
+
+def _plan_sorted(covariance: Covariance, rows: Table, blocks: Array) -> Solver:
+    correlated = [term for term in covariance.terms if term.kernels]
+    k, count, largest = covariance.used.sum(), blocks[-1] + 1, np.bincount(blocks).max()
+    leaf = covariance.kernels[0] if len(covariance.kernels) == len(correlated) == 1 else None
+    is_alone = len(covariance.terms) == 1
+    has_many_parameters = k > FEW_PARAMETERS and largest <= 64 and count >= 8
+    if not correlated or has_many_parameters:
+        return Blocks(covariance, rows, blocks)
+    if leaf and is_alone and leaf.structure.is_markov:
+        return markov(covariance, rows, blocks)
+    if k and count >= 500 and largest <= 64:
+        solver = Blocks(covariance, rows, blocks)
+        if solver.patterns <= count / 20:
+            return solver
+    if shared := [term for term in correlated if _is_shared(covariance, term)]:
+        return _with_intercepts(covariance, rows, shared)
+    if leaf and (prepared := leaf.structure.prepare(rows.parts[leaf.part], not is_alone)) is not None:
+        return Special(covariance, rows, correlated[0], prepared)
+    only_weights = k and not any(covariance.leaves[i].slots for term in covariance.terms for i in term.leaves)
+    if only_weights and len(covariance.terms) == 2 and len(correlated) == 1 and largest > len(rows) / 4:
+        return Rotation(covariance, rows, blocks)
+    return Blocks(covariance, rows, blocks)
+
+
+def _is_shared(covariance: Covariance, term: Term) -> bool:
+    return len(term.kernels) == 1 and covariance.leaves[term.kernels[0]].structure.is_exchangeable
+
+
+def _with_intercepts(covariance: Covariance, rows: Table, shared: list[Term]) -> Solver:
+    partial = [
+        term for term in shared if getattr(covariance.leaves[term.kernels[0]].structure, "common", None) != 1
+    ]
+    rest = [term for term in covariance.terms if term not in shared]
+    rest += [replace(term, kernels=(), remainder_of=term.kernels[0]) for term in partial]
+    if not rest:
+        raise SigmaError("Random intercepts alone are singular. Add + Identity().")
+    base = covariance.only(rest)
+    effects = sorted(
+        ((term, covariance.groups(rows, term)) for term in shared), key=lambda effect: -effect[1].max()
+    )
+    nested, crossed, blocks = [], [], base.blocks(rows)
+    for term, groups in effects:
+        if is_nested(blocks, groups):
+            nested.append((term, groups))
+            blocks = groups
+        else:
+            crossed.append((term, groups))
+    if crossed and not base.kernels and not partial:
+        nested, crossed = [], effects  # over a diagonal base, the loadings stay sparse
+    return Intercepts(covariance, rows, plan(base, rows), nested, crossed)

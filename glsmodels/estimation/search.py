@@ -1,0 +1,131 @@
+"""Finding the best of a likelihood's optima: starts from the data, a grid, and pilot fits."""
+
+import itertools
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from numpy.linalg import LinAlgError
+
+from ..errors import SigmaError
+from ..linalg.arrays import Array
+from ..linalg.grouping import argsort, renumber, run_positions, run_starts
+from ..linalg.lstsq import Solution, independent_columns
+from ..sigma.parameters import Space
+from .likelihood import Likelihood, Pool
+from .newton import Newton, Optimum
+from .sample import Sample
+
+GRID_POINTS = 200
+#: Beyond this much work in an evaluation, the search runs on a subsample.
+CHEAP = 40_000
+SMALLEST_PILOT = 250
+
+
+def guess(sample: Sample, coefficients: Array) -> Array:
+    """θ from the structures' own guesses, given rough coefficients."""
+    covariance = sample.covariance
+    theta = covariance.space.start.copy()
+    residual = sample.residual(coefficients)
+    for leaf in (leaf for leaf in covariance.leaves if leaf.slots):
+        rows, own = sample.rows.parts[leaf.part], residual
+        if leaf.level is not None:
+            rows, own = rows[rows.by == leaf.level], residual[rows.by == leaf.level]
+        for name, value in (leaf.structure.guess(rows, own) if own.any() else {}).items():
+            if name in leaf.slots:
+                parameter, at = leaf.slots[name]
+                theta[at] = parameter.link.theta(value)
+    weights = [term.slot for term in covariance.terms if term.slot is not None]
+    if weights and covariance.is_exact:
+        variance = np.median(covariance.at(theta).variance(sample.rows))
+        theta[weights] += np.log(max(np.median(residual**2) / 0.45 / variance, 0.1))
+    return np.where(np.isfinite(theta), covariance.space.clip(theta), covariance.space.start)
+
+
+def best_optimum(likelihood: Likelihood, sample: Sample, start: Array, rough: bool = False) -> list[Optimum]:
+    """The distinct optima that a search finds, the best first."""
+    space = sample.covariance.space
+    is_rough = any(leaf.structure.is_rough for leaf in sample.covariance.leaves)
+    is_costly = likelihood.work > (200 * CHEAP if is_rough else CHEAP)
+    piloted = _pilot_starts(likelihood, sample, start) if is_costly and len(start) <= 6 else []
+    if piloted:
+        starts = _promising(likelihood.value, [*piloted, start], margin=4)
+    else:
+        starts = _grid_starts(likelihood.value, space, start, math.ceil(space.searches / (2 if rough else 1)))
+    if not starts:
+        raise SigmaError(
+            "Σ is not positive definite at any starting value. Check for rows that repeat one another, "
+            "add a nugget or + Identity(), or pass start=."
+        )
+    found: list[Optimum] = []
+    for theta in starts:
+        found.append(Newton(likelihood, space, rough or len(starts) > 1).run(theta, found))
+    found.sort(key=lambda optimum: optimum.value)
+    found = [o for i, o in enumerate(found) if o.converged or i == 0]
+    if rough or len(starts) == 1:
+        return found
+    close = [optimum for optimum in found[:3] if optimum.value < found[0].value + 0.02]
+    polished: list[Optimum] = []
+    for optimum in close:
+        final = Newton(likelihood, space).run(optimum.theta, polished)
+        polished.append(replace(final, iterations=final.iterations + optimum.iterations))
+    return sorted(polished, key=lambda optimum: optimum.value - 1e-4 * optimum.converged)
+
+
+def _promising(value: Callable[[Array], float], starts: list[Array], margin: float) -> list[Array]:
+    values = np.array([value(theta) for theta in starts])
+    return [starts[i] for i in np.argsort(values) if values[i] < values.min() + margin]
+
+
+def _grid_starts(value: Callable[[Array], float], space: Space, start: Array, count: int) -> list[Array]:
+    """The grid's local minima, then its other best points."""
+    tried = [i for i, tries in enumerate(space.tries) if len(tries)]
+    sizes = [len(space.tries[i]) for i in tried]
+    if math.prod(sizes) <= GRID_POINTS:
+        cells = np.array(list(itertools.product(*map(range, sizes))), np.intp)
+    else:
+        cells = np.random.default_rng(0).integers(sizes, size=(GRID_POINTS, len(sizes)))
+    points = np.tile(start, (len(cells), 1))
+    for i, cell in zip(tried, cells.T):
+        points[:, i] = np.take(space.tries[i], cell) + (start[i] - space.start[i])
+    values = np.array([value(space.clip(point)) for point in points])
+    adjacent = abs(cells[:, None] - cells).sum(axis=2) <= 1
+    is_minimum = values <= np.where(adjacent, values, np.inf).min(axis=1)
+    best = [points[i] for i in np.lexsort((values, ~is_minimum)) if np.isfinite(values[i])]
+    wanted = min(count, int((is_minimum & np.isfinite(values)).sum()) + count // 4)
+    return best[:wanted] or _promising(value, [start], np.inf)
+
+
+def _pilot_starts(likelihood: Likelihood, sample: Sample, start: Array) -> list[Array]:
+    """The optima on about an eighth of the rows, moved off any edge."""
+    n, covariance = len(sample.z), sample.covariance
+    share = min(max(1 / 8, SMALLEST_PILOT / n, 8 * sample.z.shape[1] / n), 1)
+    if share > 0.6 and n == likelihood.nobs:
+        return []
+    blocks = renumber(covariance.blocks(sample.rows))
+    if blocks.max() >= 64 / share:
+        chosen = np.flatnonzero(blocks % round(1 / share) == 0)
+    else:
+        order = argsort([blocks, *covariance.keys(sample.rows)], n)
+        position = run_positions(run_starts(blocks[order]))
+        chosen = order[position < share * np.bincount(blocks)[blocks[order]]]
+    pilot = sample.take(chosen)
+    try:
+        pool = Pool(pilot.solver.pieces(pilot.z))
+        root = pool.triangle(start)[1]
+        solution = Solution.of(root, independent_columns(root[:, :-1]))
+        if solution.is_perfect:
+            return []
+        small = Likelihood(pool, solution, len(chosen), likelihood.is_restricted, likelihood.is_exact)
+        small.on_evaluation = likelihood.on_evaluation
+        optima = best_optimum(small, pilot, start, rough=True)
+    except (LinAlgError, SigmaError):
+        return []
+    space = covariance.space
+    low, high = (
+        np.where(np.isinf(space.lower), -5, space.lower + 4),
+        np.where(np.isinf(space.upper), 5, space.upper - 4),
+    )
+    inside = [np.where(space.at_edge(o.theta), np.clip(o.theta, low, high), o.theta) for o in optima[:3]]
+    return [space.clip(theta) for theta in inside]

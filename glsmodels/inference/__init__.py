@@ -1,0 +1,1 @@
+"""What follows from an estimate: tests, means, robust errors, predictions and diagnostics."""

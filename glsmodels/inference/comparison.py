@@ -1,0 +1,91 @@
+"""Likelihood-ratio tests between fits."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from ..errors import DataError
+from ..estimation.estimate import Estimate
+from ..estimation.sample import Sample
+from ..linalg.arrays import Array
+from ..linalg.lstsq import independent_columns, triangle
+from .distributions import chi2_pvalue
+
+
+def information_criteria(estimate: Estimate, is_restricted: bool) -> tuple[float, float]:
+    """AIC and BIC, counting every estimated parameter."""
+    deviance, count = -2 * estimate.loglikelihood(is_restricted), estimate.parameter_count
+    size = estimate.df_resid if is_restricted else estimate.data.nobs
+    return deviance + 2 * count, deviance + np.log(size or np.nan) * count
+
+
+def _digest(sample: Sample) -> Array:
+    """A hash of each column of [X y] with its row labels, whatever the order of the rows."""
+    labels = pd.util.hash_pandas_object(sample.selection.index).to_numpy()
+    return np.array([pd.util.hash_array(pd.util.hash_array(column) ^ labels).sum() for column in sample.z.T])
+
+
+def _alignment(first: Estimate, other: Estimate) -> Array | None:
+    """The other fit's position of each of the first one's rows, if both are in memory."""
+    a, b = first.data, other.data
+    if a.nobs != b.nobs:
+        raise DataError(
+            f"The fits use different rows ({a.nobs:,} and {b.nobs:,}), so their likelihoods cannot be compared. "
+            "Drop the rows that are incomplete in any model first."
+        )
+    if not (isinstance(a, Sample) and isinstance(b, Sample)):
+        if _digests(first)[-1] == _digests(other)[-1]:
+            return None
+    elif np.array_equal(a.z[:, -1], b.z[:, -1]):
+        return np.arange(a.nobs)
+    elif b.selection.index.is_unique:
+        positions = b.selection.index.get_indexer(a.selection.index)
+        if positions.min() >= 0 and np.array_equal(a.z[:, -1], b.z[positions, -1]):
+            return positions
+    raise DataError(
+        "The fits have different rows or different responses, so their likelihoods cannot be compared."
+    )
+
+
+def _digests(estimate: Estimate) -> Array:
+    return np.sum(estimate.data.map(_digest), axis=0)
+
+
+def mean_relation(a: Estimate, b: Estimate) -> tuple[bool, bool, bool]:
+    """Whether two fits have the same X, whether a's columns lie in b's span, and the reverse."""
+    positions = _alignment(a, b)
+    if positions is None:
+        left, right = (set(_digests(estimate)[:-1].tolist()) for estimate in (a, b))
+        return left == right, left <= right, right <= left
+    first, second = a.data.head.z[:, a.solution.kept], b.data.head.z[:, b.solution.kept][positions]
+    rank = len(independent_columns(triangle(np.hstack([first, second]))))
+    is_same = sorted(map(bytes, np.ascontiguousarray(first.T))) == sorted(
+        map(bytes, np.ascontiguousarray(second.T))
+    )
+    return is_same, rank == second.shape[1], rank == first.shape[1]
+
+
+def likelihood_ratios(
+    estimates: Sequence[Estimate], relations: Sequence[tuple[bool, bool, bool]]
+) -> pd.DataFrame:
+    """Each fit against the one before it. All were fitted by the same method."""
+    is_restricted = estimates[0].is_restricted
+    table = pd.DataFrame(
+        [
+            (e.parameter_count, e.loglikelihood(is_restricted), *information_criteria(e, is_restricted))
+            for e in estimates
+        ],
+        columns=["parameters", "llf", "aic", "bic"],
+    )
+    table.insert(0, "method", "reml" if is_restricted else "ml")
+    tests = [(np.nan, np.nan, np.nan)]
+    for extra, gain, (_, grows, shrinks) in zip(
+        np.diff(table["parameters"]), np.diff(table["llf"]), relations
+    ):
+        statistic = 2 * gain * np.sign(extra)
+        is_nested = extra != 0 and (grows if extra > 0 else shrinks) and statistic > -1e-4
+        statistic = max(statistic, 0.0)
+        tests.append((statistic, abs(extra), chi2_pvalue(statistic, abs(extra))) if is_nested else tests[0])
+    table[["statistic", "df", "pvalue"]] = np.array(tests)
+    return table

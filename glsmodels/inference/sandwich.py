@@ -1,0 +1,121 @@
+"""Sandwich covariances on top of the fitted Σ: HC0 to HC3, HAC and cluster."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..errors import DataError, OptionError, choose, listing
+from ..estimation.estimate import Estimate, FittedRows
+from ..linalg.arrays import Array
+from ..linalg.grouping import group_sums, joint_codes
+from .clusters import cluster_codes
+from .cr2 import CR2
+from .timeline import timeline
+from .uncertainty import Uncertainty
+
+KEYWORDS = {
+    "nonrobust": (),
+    **dict.fromkeys(("HC0", "HC1", "HC2", "HC3"), ()),
+    "HAC": ("maxlags", "kernel", "weights_func", "use_correction"),
+    "cluster": ("groups", "use_correction", "df_correction"),
+    "CR2": ("groups",),
+}
+
+
+def check_keywords(cov_type: str, keywords: dict[str, Any]) -> None:
+    if unknown := [name for name in keywords if name not in KEYWORDS[cov_type]]:
+        valid = f"It takes {listing(KEYWORDS[cov_type])}." if KEYWORDS[cov_type] else "It takes none."
+        raise OptionError(f"cov_type={cov_type!r} does not know the cov_kwds {listing(unknown)}. {valid}")
+
+
+def sandwich(estimate: Estimate, cov_type: str, keywords: dict[str, Any]) -> Uncertainty:
+    """The robust covariance, with its own degrees of freedom."""
+    if cov_type == "CR2":
+        return CR2(estimate, keywords.get("groups"))
+    if cov_type == "cluster":
+        return _clustered(estimate, **keywords)
+    if cov_type == "HAC":
+        meat = _hac(
+            estimate,
+            keywords.get("maxlags"),
+            keywords.get("kernel", keywords.get("weights_func", "bartlett")),
+        )
+    else:
+        meat = sum(estimate.map(partial(_heteroscedastic, {"HC2": 1, "HC3": 2}.get(cov_type, 0))))
+    if cov_type == "HC1" or keywords.get("use_correction"):
+        meat = meat * estimate.data.nobs / (estimate.df_resid or np.nan)
+    return Uncertainty(estimate, estimate.df_resid, meat)
+
+
+def _scores(rows: FittedRows) -> Array:
+    return rows.whitened_basis * rows.whitened_residual[:, None]
+
+
+def _heteroscedastic(power: int, rows: FittedRows) -> Array:
+    scores, residual = rows.whitened_basis, rows.whitened_residual
+    if power:
+        spare = 1 - np.einsum("ij,ij->i", scores, scores)
+        if spare.min() < 1e-12:
+            raise DataError(
+                f"HC2 and HC3 divide by 1 − leverage, and rows {listing(rows.sample.selection.index[spare < 1e-12])} "
+                "have leverage 1: each has a coefficient to itself. Use HC1, or leave them out."
+            )
+        residual = residual / spare ** (power / 2)
+    scores *= residual[:, None]
+    return scores.T @ scores
+
+
+def _hac(estimate: Estimate, maxlags: int | None, kernel: str | Callable[[int], Array]) -> Array:
+    if maxlags is None:
+        maxlags = int(4 * (estimate.data.nobs / 100) ** (2 / 9))
+    if not isinstance(maxlags, int | np.integer) or maxlags < 0:
+        raise OptionError(f"maxlags must be a whole number, 0 or more, not {maxlags!r}.")
+    if callable(kernel):
+        weights = kernel(maxlags)
+    else:
+        is_flat = choose("kernel", kernel, ("bartlett", "uniform")) == "uniform"
+        weights = np.ones(maxlags + 1) if is_flat else 1 - np.arange(maxlags + 1) / (maxlags + 1)
+    if not any("group" in own for own in estimate.data.head.selection.columns):
+        estimate.data.whole("HAC without groups")
+    return sum(estimate.map(partial(_lagged, weights)))  # type: ignore[return-value]
+
+
+def _lagged(weights: Array, rows: FittedRows) -> Array:
+    scores = timeline(rows.sample).spread(_scores(rows), len(weights) - 1)
+    half = weights[0] / 2 * scores.T @ scores
+    for lag in range(1, min(len(weights), len(scores))):
+        half += weights[lag] * scores[lag:].T @ scores[:-lag]
+    return half + half.T
+
+
+def _cluster_meat(groups: Any, rows: FittedRows) -> tuple[Array, int]:
+    sums = group_sums(cluster_codes(rows, groups), _scores(rows))
+    return sums.T @ sums, len(sums)
+
+
+def _clustered(
+    estimate: Estimate, groups: Any = None, use_correction: bool = True, df_correction: bool = True
+) -> Uncertainty:
+    ways = [(1, groups)]
+    if np.ndim(groups) == 2:  # two-way, as in statsmodels: add both, and take off their intersection
+        if np.shape(groups)[1] != 2:
+            raise OptionError(f"groups has shape {np.shape(groups)}; two-way clustering takes two columns.")
+        first, second = (
+            groups.iloc[:, j] if hasattr(groups, "iloc") else np.asarray(groups)[:, j] for j in (0, 1)
+        )
+        both = joint_codes([np.asarray(first), np.asarray(second)], len(first))
+        ways = [
+            (1, first),
+            (1, second),
+            (-1, first.to_frame().assign(code=both)["code"] if hasattr(first, "iloc") else both),
+        ]
+    cov, counts = 0.0, []
+    for sign, way in ways:
+        meat, count = map(sum, zip(*estimate.map(partial(_cluster_meat, way), estimate.data.clustered(way))))
+        if count < 2:
+            raise DataError("Cluster-robust errors need at least two clusters.")
+        correction = count / (count - 1) * (estimate.data.nobs - 1) / (estimate.df_resid or np.nan)
+        cov, counts = cov + sign * meat * (correction if use_correction else 1), [*counts, count]
+    return Uncertainty(estimate, min(counts) - 1 if df_correction else estimate.df_resid, np.asarray(cov))

@@ -1,0 +1,17 @@
+"""Array types, and cutting work into chunks."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Sparse = Any  # a scipy.sparse array
+
+WORKSPACE = 2**21  # numbers in a temporary array
+
+
+def chunks(count: int, cost: float, budget: float = WORKSPACE) -> Iterator[slice]:
+    """Cut `count` items of `cost` numbers each into slices that fit the budget."""
+    step = max(1, int(budget // max(cost, 1)))
+    return (slice(start, min(start + step, count)) for start in range(0, count, step))

@@ -1,0 +1,131 @@
+"""Cholesky factors of one dense matrix, and of many small ones at once."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+import scipy
+from numpy.linalg import LinAlgError
+
+from .arrays import Array
+from .factor import Factor
+from .grouping import gather
+
+SMALLEST_PIVOT = 1e-14  # a conditional variance below this share of the variance is rounding error
+
+
+class Dense(Factor):
+    """One Cholesky factorisation, in place: only the lower triangle of a Fortran array changes."""
+
+    def __init__(self, matrix: Array) -> None:
+        self.lower, info = scipy.linalg.lapack.dpotrf(matrix, lower=True, overwrite_a=True, clean=False)
+        if info:
+            raise LinAlgError("not positive definite")
+        self.size = len(matrix)
+        self.logdet = 2 * float(np.log(self.lower.diagonal()).sum())
+
+    def whiten(self, a: Array, transpose: bool = False) -> Array:
+        return scipy.linalg.blas.dtrsm(1.0, self.lower, a, lower=True, trans_a=transpose)
+
+    def color(self, a: Array, transpose: bool = False) -> Array:
+        return scipy.linalg.blas.dtrmm(1.0, self.lower, a, lower=True, trans_a=transpose)
+
+    def inverse(self) -> Array:
+        """V⁻¹."""
+        half = np.tril(scipy.linalg.lapack.dpotri(self.lower, lower=True)[0])
+        full = half + half.T
+        np.fill_diagonal(full, half.diagonal())
+        return full
+
+    def precision_diagonal(self) -> Array:
+        return scipy.linalg.lapack.dpotri(self.lower, lower=True)[0].diagonal().copy()
+
+
+def each(stack: Array, which: Array) -> Array:
+    """stack[which], left to broadcasting when there is only one."""
+    return stack if len(stack) == 1 else stack[which]
+
+
+class SmallStack:
+    """Cholesky factors of a stack of small matrices. Group g of the data uses matrix which[g]."""
+
+    def __init__(self, matrices: Array) -> None:
+        self.lower = np.linalg.cholesky(matrices)
+        self.pivots = self.lower.diagonal(axis1=1, axis2=2) ** 2
+
+    @cached_property
+    def whitener(self) -> Array:
+        count, m, _ = self.lower.shape
+        if count < 4 * m:
+            return np.linalg.inv(self.lower)
+        out = np.zeros_like(self.lower)
+        for i in range(m):
+            out[:, i, :i] = -(self.lower[:, i, None, :i] @ out[:, :i, :i])[:, 0]
+            out[:, i, i] = 1
+            out[:, i, : i + 1] /= self.lower[:, i, i, None]
+        return out
+
+    def whiten(self, a: Array, which: Array, transpose: bool = False) -> Array:
+        return each(self.whitener.mT if transpose else self.whitener, which) @ a
+
+    def color(self, a: Array, which: Array, transpose: bool = False) -> Array:
+        return each(self.lower.mT if transpose else self.lower, which) @ a
+
+    def inverse(self) -> Array:
+        return self.whitener.mT @ self.whitener
+
+
+class LargeStack:
+    """The same for matrices large enough that LAPACK's own calls dominate. Overwrites them."""
+
+    def __init__(self, matrices: Array) -> None:
+        self.factors = [Dense(matrix.T) for matrix in matrices]
+        self.pivots = np.array([factor.lower.diagonal() for factor in self.factors]) ** 2
+
+    def whiten(self, a: Array, which: Array, transpose: bool = False) -> Array:
+        return np.array([self.factors[i].whiten(rows, transpose) for i, rows in zip(which, a)])
+
+    def color(self, a: Array, which: Array, transpose: bool = False) -> Array:
+        return np.array([self.factors[i].color(rows, transpose) for i, rows in zip(which, a)])
+
+    def inverse(self) -> Array:
+        inverses = [factor.inverse() for factor in self.factors]
+        return inverses[0][None] if len(inverses) == 1 else np.array(inverses)
+
+
+Stack = SmallStack | LargeStack
+
+
+def factor_stack(matrices: Array, present: Array) -> Stack:
+    """Factor a stack of matrices, with the identity in the slots that are not `present`."""
+    m = present.shape[1]
+    if not present.all():
+        matrices = np.where(present[:, :, None] & present[:, None, :], matrices, np.eye(m))
+    variance = matrices.diagonal(axis1=1, axis2=2).copy()
+    stack = SmallStack(matrices) if m <= 48 else LargeStack(matrices)
+    if not (stack.pivots > SMALLEST_PIVOT * variance).all():
+        raise LinAlgError("numerically singular")
+    return stack
+
+
+class BlockDiagonal(Factor):
+    """Independent groups, as batches of (rows padded with -1, which matrix each group uses, stack)."""
+
+    def __init__(self, batches: Sequence[tuple[Array, Array, Stack]], size: int) -> None:
+        self.batches, self.size = batches, size
+        self.logdet = sum(float(np.log(stack.pivots).sum(axis=1)[which].sum()) for _, which, stack in batches)
+
+    def whiten(self, a: Array, transpose: bool = False) -> Array:
+        return self._place([s.whiten(gather(a, rows), which, transpose) for rows, which, s in self.batches])
+
+    def color(self, a: Array, transpose: bool = False) -> Array:
+        return self._place([s.color(gather(a, rows), which, transpose) for rows, which, s in self.batches])
+
+    def precision_diagonal(self) -> Array:
+        return self._place([s.inverse().diagonal(axis1=1, axis2=2)[which] for _, which, s in self.batches])
+
+    def _place(self, values: list[Array]) -> Array:
+        out = np.empty((self.size + 1, *values[0].shape[2:]))  # padding lands in the last row
+        for (rows, _, _), value in zip(self.batches, values):
+            out[rows] = value
+        return out[:-1]

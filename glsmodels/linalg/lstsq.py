@@ -1,0 +1,170 @@
+"""Least squares by QR: reduction of tall matrices, rank, and refinement."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import scipy
+
+from .arrays import Array, chunks
+
+RANK_TOLERANCE = 1e-12  # exact collinearity gives about 1e-14; NIST's Filip, of full rank, 2e-10
+
+
+def triangle(a: Array, weight: Array | None = None) -> Array:
+    """The square R of the QR factorisation of a, or of weight · a, from cache-sized blocks of rows."""
+    n, q = a.shape
+    step = max(2**15 // q, 16 * q)
+    if n > 2 * step:
+        parts = chunks(n, 1, step)
+        return stacked([triangle(a[part], None if weight is None else weight[part]) for part in parts])
+    out = np.zeros((q, q))
+    if n:
+        block = np.array(a, order="F") if weight is None else np.multiply(a, weight, order="F")
+        out[:n] = scipy.linalg.lapack.dgeqrt(min(n, q, 4 + q // 8, 64), block, overwrite_a=True)[0][:q]
+    out[np.tri(q, k=-1, dtype=bool)] = 0
+    return out
+
+
+def stacked(triangles: Sequence[Array]) -> Array:
+    """The triangle of all rows, from those of their parts."""
+    return triangles[0] if len(triangles) == 1 else triangle(np.vstack(triangles))
+
+
+def invert_upper(r: Array) -> Array:
+    """The inverse of an upper triangular matrix."""
+    return scipy.linalg.lapack.dtrtri(r)[0] if r.size else r
+
+
+def column_norms(a: Array) -> Array:
+    """Euclidean norms that do not overflow, with 1 for a column of zeros."""
+    norms = np.hypot.reduce(a, axis=0)
+    return np.where(norms > 0, norms, 1.0)
+
+
+def independent_columns(r: Array) -> Array:
+    """A basis among the columns. As in R, later columns give way to earlier ones."""
+    scaled = r / column_norms(r)
+    p = r.shape[1]
+    values = np.linalg.svd(scaled, compute_uv=False)
+    rank = int((values > RANK_TOLERANCE * values.max(initial=0)).sum())
+    kept = np.ones(p, bool)
+    if rank < p:
+        null = np.linalg.svd(scaled)[2][rank:]
+        for j in reversed(range(p)):
+            size = np.linalg.norm(null[:, j])
+            if size > 1e-6 and kept.sum() > rank:
+                kept[j] = False
+                null = null - np.outer(null[:, j] / size, null[:, j] / size @ null)
+    return np.flatnonzero(kept)
+
+
+@dataclass(frozen=True)
+class Solution:
+    """A least-squares solution, with zeros for the columns outside the basis `kept`.
+
+    With X = Q·design and Q orthonormal, `effects` is Qᵀy, and `root` turns effects into coefficients.
+    """
+
+    kept: Array
+    design: Array
+    root: Array
+    effects: Array
+    coefficients: Array
+    rss: float
+
+    @classmethod
+    def of(cls, r: Array, kept: Array, is_reduced: bool = False) -> "Solution":
+        """Solve from the triangle of [X y]; one that `is_reduced` is triangular in `kept` and y already."""
+        p, rank = r.shape[1] - 1, len(kept)
+        if rank < p and not is_reduced:
+            order = np.concatenate([kept, [p], np.setdiff1d(np.arange(p), kept)])
+            r = triangle(r[:, order])[:, np.argsort(order)]
+        root, coefficients = np.zeros((p, rank)), np.zeros(p)
+        if rank:
+            upper = r[:rank, kept]
+            root[kept] = invert_upper(upper)
+            coefficients[kept] = scipy.linalg.lapack.dtrtrs(upper, r[:rank, p])[0]
+        return cls(kept, r[:rank, :p], root, r[:rank, p], coefficients, float(r[rank, p] ** 2))
+
+    @property
+    def rank(self) -> int:
+        return len(self.kept)
+
+    @property
+    def logdet(self) -> float:
+        """log|XᵀX| over the basis columns."""
+        return 2 * float(np.log(abs(self.design[np.arange(self.rank), self.kept])).sum())
+
+    @property
+    def condition(self) -> float:
+        """Roughly the factor by which rounding errors grow: collinearity, or a close fit."""
+        collinearity = abs(self.root * self.norms[:, None]).max(initial=1)
+        return float(max(collinearity, np.sqrt(self.effects @ self.effects / max(self.rss, 1e-300))))
+
+    @property
+    def is_perfect(self) -> bool:
+        """Whether the residuals are no more than rounding error."""
+        return bool(self.rss <= (4e-15 * (abs(self.coefficients) @ self.norms)) ** 2)
+
+    @cached_property
+    def norms(self) -> Array:
+        return column_norms(self.design) if self.rank else np.ones(len(self.root))
+
+    @cached_property
+    def functions(self) -> Array:
+        """A basis of the estimable functions: row i is what the coefficient kept[i] stands for."""
+        rows = self.root[self.kept] @ self.design
+        rows[abs(rows) * self.norms[self.kept, None] < 1e-9 * self.norms] = 0
+        rows[:, self.kept] = np.eye(self.rank)
+        return rows
+
+    def is_estimable(self, contrasts: Array) -> Array:
+        """Whether each row lies in the row space of X."""
+        if self.rank == len(self.root):
+            return np.ones(len(contrasts), bool)
+        basic = contrasts[:, self.kept]
+        size = abs(contrasts) + abs(basic) @ abs(self.functions)
+        noise = 1e-12 * abs(contrasts / self.norms).max(axis=1, keepdims=True) * self.norms
+        noise[:, ~self.design.any(axis=0)] = 1e-12
+        return (abs(contrasts - basic @ self.functions) <= 1e-8 * size + noise).all(axis=1)
+
+    def refined(self, z: Array) -> "Solution":
+        """Correct the solution once, with residuals of z = [X y] in twice the working precision."""
+        weights = np.append(-self.coefficients, 1.0)
+        slope, slope_error, rss = np.zeros(len(weights)), np.zeros(len(weights)), 0.0
+        for part in chunks(len(z), z.shape[1], 2**14):
+            rows = z[part].T
+            residual, residual_error = _exact_dot(rows, weights[:, None])
+            high, low = _exact_dot(rows.T, residual[:, None])
+            slope, carry = _two_sum(slope, high)
+            slope_error += carry + low + rows @ residual_error
+            rss += residual @ residual
+        step = (slope + slope_error)[:-1] @ self.root
+        coefficients = self.coefficients + self.root @ step
+        rss = max(float(rss - step @ step), 0.0)
+        return Solution(self.kept, self.design, self.root, self.design @ coefficients, coefficients, rss)
+
+
+def _two_sum(a: Array, b: Array) -> tuple[Array, Array]:
+    total = a + b
+    share = total - a
+    return total, (a - (total - share)) + (b - share)
+
+
+def _halves(a: Array) -> tuple[Array, Array]:
+    spread = a * (2**27 + 1)
+    high = spread - (spread - a)
+    return high, a - high
+
+
+def _exact_dot(a: Array, b: Array) -> tuple[Array, Array]:
+    """Sums of a · b over the first axis, and their rounding errors."""
+    (a_high, a_low), (b_high, b_low) = _halves(a), _halves(b)
+    products = a * b
+    errors = a_high * b_high - products + a_high * b_low + a_low * b_high + a_low * b_low
+    # Rounded to a common grid, the products add without error.
+    grid = 2.0 ** np.frexp(2 * abs(products).sum(axis=0))[1]
+    coarse = (products + grid) - grid
+    return _two_sum(coarse.sum(axis=0), (products - coarse + errors).sum(axis=0))

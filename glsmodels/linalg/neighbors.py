@@ -1,0 +1,68 @@
+"""Orderings and nearest neighbours for Vecchia's approximation."""
+
+import numpy as np
+import scipy
+
+from .arrays import Array, chunks
+from .grouping import argsort, joint_codes, occurrence, representatives
+
+
+def coarse_to_fine(points: Array, groups: Array) -> Array:
+    """An order in which every prefix covers the region evenly, like a max-min ordering.
+
+    Grids of halving width each contribute one point for every cell that has none yet. The order
+    depends on where the points are, not on how they are listed.
+    """
+    n = len(points)
+    shuffled = argsort([groups, *points.T], n)[np.random.default_rng(0).permutation(n)]
+    unit = (points[shuffled] - points.min(axis=0)) / (1.000001 * np.ptp(points, axis=0).max() or 1.0)
+    level = np.full(n, 99)
+    cell = groups[shuffled]
+    for depth in range(24):
+        cell = joint_codes([cell, *((unit * 2**depth).astype(np.intp) & 1).T], n)
+        first = representatives(cell)
+        level[first] = np.minimum(level[first], depth)
+        if len(first) > 0.7 * n:
+            break
+    return shuffled[argsort([level], n)]
+
+
+def nearest(points: Array, groups: Array, targets: Array, target_groups: Array, m: int) -> Array:
+    """The m nearest points in each target's group, padded with -1."""
+    apart = _set_apart(np.vstack([points, targets]), np.concatenate([groups, target_groups]))
+    tree = scipy.spatial.KDTree(apart[: len(points)])
+    found = tree.query(apart[len(points) :], k=np.arange(1, min(m, len(points)) + 1), workers=-1)[1]
+    return np.where(groups[found] == target_groups[:, None], found, -1)
+
+
+def nearest_earlier(points: Array, groups: Array, m: int) -> Array:
+    """For each point, the m nearest before it in its group, padded with -1."""
+    n = len(points)
+    wanted = np.minimum(occurrence(groups), m)
+    m = int(wanted.max())
+    apart = _set_apart(points, groups)
+    out = np.full((n, m), -1)
+    start = 1
+    while m and start < n:
+        # Most of a slightly longer prefix comes earlier, so a few spare neighbours usually suffice.
+        stop = min(n, max(int(1.4 * start), start + 64))
+        tree = scipy.spatial.KDTree(apart[:stop], balanced_tree=False)
+        pending, k = np.arange(start, stop), int(1.4 * m) + 2
+        while len(pending):
+            for part in chunks(len(pending), k):
+                rows = pending[part]
+                found = tree.query(apart[rows], k=min(k, stop), workers=-1 if stop > 2000 else 1)[1]
+                usable = (found < rows[:, None]) & (groups[found] == groups[rows, None])
+                rank = np.cumsum(usable, axis=1)
+                row, column = np.nonzero(usable & (rank <= m))
+                out[rows[row], rank[row, column] - 1] = found[row, column]
+            pending, k = pending[(out[pending] >= 0).sum(axis=1) < wanted[pending]], 2 * k
+        start = stop
+    return out
+
+
+def _set_apart(points: Array, groups: Array) -> Array:
+    """Add a coordinate that puts other groups further away than any point of the same group."""
+    if not groups.any():
+        return points
+    return np.column_stack([points, groups * (2 * np.ptp(points, axis=0).sum() or 1.0)])

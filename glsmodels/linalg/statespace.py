@@ -1,0 +1,107 @@
+"""The exact Cholesky factor of a linear state-space model, by a vectorised Kalman filter."""
+
+import math
+
+import numpy as np
+from numpy.linalg import LinAlgError
+
+from .arrays import Array
+from .banded import band_solve
+from .factor import Factor
+
+
+class StateSpace(Factor):
+    """Rows yᵢ = xᵢ[0] + noise, with states xᵢ = transition[i] xᵢ₋₁ + a shock of covariance shock[i].
+
+    A zero transition starts a new, independent series.
+    """
+
+    def __init__(self, transition: Array, shock: Array, noise: Array) -> None:
+        self.size = len(noise)
+        self.transition = transition
+        self.gain, variance = _innovations(transition, shock, noise)
+        if not (variance > 0).all():
+            raise LinAlgError("not positive definite")
+        self.sd = np.sqrt(variance)[:, None]
+        self.logdet = float(np.log(variance).sum())
+        self.corrected = transition - self.gain[:, :, None] * transition[:, :1]
+
+    def whiten(self, a: Array, transpose: bool = False) -> Array:
+        if transpose:
+            return a / self.sd - self._forecast(self.corrected, a / self.sd, transpose)
+        return (a - self._forecast(self.corrected, a, transpose)) / self.sd
+
+    def color(self, a: Array, transpose: bool = False) -> Array:
+        if transpose:
+            return (a + self._forecast(self.transition, a, transpose)) * self.sd
+        return a * self.sd + self._forecast(self.transition, a * self.sd, transpose)
+
+    def precision_diagonal(self) -> Array:
+        n, r = self.gain.shape
+        readout = self.transition[:, 0] / self.sd
+        news = np.zeros((n, r * r, 1))
+        news[:-1] = np.einsum("ni,nj->nij", readout[1:], readout[1:]).reshape(-1, r * r, 1)
+        squared = np.einsum("nij,nkl->nikjl", self.corrected, self.corrected).reshape(n, r * r, r * r)
+        later = _recur(squared, news, transpose=True).reshape(n, r, r)
+        return self.sd[:, 0] ** -2 + np.einsum("ni,nij,nj->n", self.gain, later, self.gain)
+
+    def _forecast(self, transition: Array, a: Array, transpose: bool) -> Array:
+        """Feed `a` into the state through the gains, and read out each row's one-step forecast."""
+        readout = self.transition[1:, 0]
+        if transpose:
+            inputs = np.zeros((*self.gain.shape, a.shape[1]))
+            inputs[:-1] = readout[:, :, None] * a[1:, None]
+            return np.einsum("nr,nrc->nc", self.gain, _recur(transition, inputs, transpose))
+        states = _recur(transition, (a.T[:, :, None] * self.gain).transpose(1, 2, 0), transpose)
+        out = np.zeros_like(a)
+        out[1:] = np.einsum("nr,nrc->nc", readout, states[:-1])
+        return out
+
+
+def _recur(transition: Array, inputs: Array, transpose: bool) -> Array:
+    """xᵢ = transition[i] xᵢ₋₁ + inputs[i], or its adjoint, as one banded solve."""
+    n, r, columns = inputs.shape
+    bands = np.zeros((n, r, 2 * r))
+    for j in range(r):
+        bands[:-1, j, r - j : 2 * r - j] = -transition[1:, :, j]
+    states = band_solve(bands.reshape(n * r, 2 * r).T, inputs.reshape(n * r, columns), transpose, unit=True)
+    return states.reshape(n, r, columns)
+
+
+def _innovations(transition: Array, shock: Array, noise: Array) -> tuple[Array, Array]:
+    """Kalman gains and innovation variances.
+
+    The series is cut into stretches that are filtered side by side, twice. The first pass finds how
+    each stretch maps the covariance before it to the one after it; chaining those maps gives every
+    stretch its true start for the second.
+    """
+    n, r, _ = transition.shape
+    length = math.isqrt(n // 3) + 1
+    count = -(-n // length)
+    steps = np.minimum(np.arange(count * length).reshape(count, length).T, n - 1)
+    model = transition[steps], shock[steps], noise[steps]
+    starts = np.zeros((count, r, r))
+    gains, variances, ends = _filter(*model, starts)
+
+    carried, information = np.broadcast_to(np.eye(r), starts.shape), np.zeros_like(starts)
+    for step, gain, variance in zip(model[0], gains, variances):
+        carried = step @ carried
+        seen = carried[:, :1]
+        information += seen.mT * (seen / variance[:, None, None])
+        carried = carried - gain[:, :, None] * seen
+    for j in range(count - 1):
+        informed = np.linalg.solve(np.eye(r) + starts[j] @ information[j], starts[j])
+        starts[j + 1] = ends[j] + carried[j] @ informed @ carried[j].T
+
+    gains, variances, _ = _filter(*model, starts)
+    return gains.swapaxes(0, 1).reshape(-1, r)[:n], variances.T.ravel()[:n]
+
+
+def _filter(transition: Array, shock: Array, noise: Array, state: Array) -> tuple[Array, Array, Array]:
+    gains, variances = np.empty(transition.shape[:-1]), np.empty(noise.shape)
+    for i, step in enumerate(transition):
+        state = step @ state @ step.mT + shock[i]
+        variances[i] = state[:, 0, 0] + noise[i]
+        gains[i] = state[:, 0] / variances[i, :, None]
+        state = state - gains[i, :, :, None] * state[:, :1]
+    return gains, variances, state

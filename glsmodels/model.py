@@ -1,0 +1,301 @@
+"""Models: a mean, a Σ, and the rows to fit them to."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from .design.arrays import ArrayDesign
+from .design.columns import as_frame
+from .design.design import Design
+from .design.expressions import caller_namespace
+from .design.formula import parse
+from .errors import (
+    BoundaryWarning,
+    ConvergenceWarning,
+    EstimabilityWarning,
+    OptionError,
+    choose,
+    listing,
+    warn,
+)
+from .estimation.estimate import Estimate
+from .estimation.fit import fit
+from .estimation.partitions import Partitions, is_partitioned
+from .estimation.progress import Progress
+from .estimation.sample import Dataset, Sample
+from .estimation.verdict import RUNAWAY, UNIDENTIFIED, describe_flags
+from .inference.sandwich import KEYWORDS, check_keywords, sandwich
+from .inference.uncertainty import KenwardRoger, Satterthwaite, Uncertainty
+from .linalg.arrays import Array
+from .results import Results
+from .sigma.known import Weights, as_structure
+
+
+class Model:
+    """The linear model y = Xβ + u, with Var[u] = Σ. It copies what it needs of the data.
+
+    Parameters
+    ----------
+    endog : vector
+        The response.
+    exog : matrix
+        The design. No intercept is added.
+    sigma : optional
+        Σ, up to a scale: None; a number; the name of a column of variances, or a vector of them; a
+        matrix (array, DataFrame or SciPy sparse); or a `Structure`.
+    data : DataFrame, optional
+        The columns that `sigma` names.
+    missing : {"drop", "raise"}
+        What to do with rows that lack a value which the model uses.
+
+    Attributes
+    ----------
+    formula : str or None
+    sigma
+        As given.
+    structure : Structure
+        `sigma` as a structure.
+    """
+
+    def __init__(
+        self, endog: Any, exog: Any, sigma: Any = None, *, data: Any = None, missing: str = "drop"
+    ) -> None:
+        design = ArrayDesign(endog, exog, data)
+        self._build(design, design.data, sigma, None, missing)
+
+    @classmethod
+    def from_formula(
+        cls,
+        formula: str,
+        data: Any,
+        sigma: Any = None,
+        *,
+        subset: Any = None,
+        missing: str = "drop",
+        eval_env: Any = 0,
+    ) -> Self:
+        """Build a model from an R-style formula.
+
+        Parameters
+        ----------
+        formula : str
+            In patsy's language, such as ``"log(y) ~ x + C(site)"``.
+        data : DataFrame or dict
+            A pandas, Polars or Dask frame, or a dict of columns.
+        sigma : optional
+            As for `Model`. A vector or matrix has a row for each row of `data`.
+        subset : vector, optional
+            A boolean for each row, or index labels: the rows to use.
+        missing : {"drop", "raise"}
+            What to do with rows that lack a value which the model uses.
+        eval_env : int or patsy.EvalEnvironment, default 0
+            How many frames above the caller to look for names that are not columns.
+
+        Returns
+        -------
+        Model
+        """
+        return cls._from_formula(formula, data, sigma, subset, missing, eval_env)
+
+    @classmethod
+    def _from_formula(
+        cls, formula: str, data: Any, sigma: Any, subset: Any, missing: str, eval_env: Any
+    ) -> Self:
+        data = data if is_partitioned(data) else as_frame(data)
+        columns = data._meta if is_partitioned(data) else data
+        design = Design(parse(formula, columns.columns), columns, caller_namespace(eval_env, depth=2))
+        model = cls.__new__(cls)
+        model._build(design, data, sigma, subset, missing)
+        return model
+
+    def _build(self, design: Design, data: Any, sigma: Any, subset: Any, missing: str) -> None:
+        self._design, self.formula, self.sigma, self.structure = (
+            design,
+            design.formula,
+            sigma,
+            as_structure(sigma),
+        )
+        source = Partitions if is_partitioned(data) else Sample
+        self._data: Dataset = source.read(
+            design, self.structure, data, subset, choose("missing", missing, ("drop", "raise"))
+        )
+
+    @property
+    def exog_names(self) -> list[str]:
+        """The names of the coefficients."""
+        return self._design.names
+
+    @cached_property
+    def _names(self) -> pd.Index:
+        return pd.Index(self.exog_names)
+
+    @property
+    def endog_names(self) -> str:
+        """The name of the response."""
+        return self._design.response
+
+    @property
+    def exog(self) -> Array:
+        """X for the rows that are used, read-only."""
+        return self._data.whole("exog").z[:, :-1]
+
+    @property
+    def endog(self) -> Array:
+        """y for the rows that are used, read-only."""
+        return self._data.whole("endog").z[:, -1]
+
+    def fit(
+        self,
+        method: str = "reml",
+        *,
+        df: str = "satterthwaite",
+        cov_type: str = "nonrobust",
+        cov_kwds: Mapping[str, Any] | None = None,
+        start: Mapping[str, float] | None = None,
+        progress: bool | None = None,
+    ) -> Results:
+        """Estimate β, and whatever is free in Σ.
+
+        Parameters
+        ----------
+        method : {"reml", "ml"}
+            Restricted or full maximum likelihood.
+        df : {"satterthwaite", "kenward-roger", "residual", "normal"}
+            The degrees of freedom of tests and intervals. The default is exactly n − rank X when only
+            the scale is estimated, and gives z tests when nothing in Σ is.
+        cov_type : {"nonrobust", "HC0", "HC1", "HC2", "HC3", "HAC", "cluster", "CR2"}
+            A sandwich covariance on top of Σ, which brings its own degrees of freedom unless `df` is
+            ``"residual"`` or ``"normal"``.
+        cov_kwds : dict, optional
+            For HAC, ``maxlags``, ``kernel`` and ``use_correction``. For clusters, ``groups`` (column
+            names or a vector; by default Σ's own), ``use_correction`` and ``df_correction``.
+        start : dict or Series, optional
+            Starting values by their names in ``sigma_params``. They replace the search for the best optimum.
+        progress : bool, optional
+            Whether to show progress. By default it appears after two seconds in a terminal or
+            notebook, if tqdm is installed.
+
+        Returns
+        -------
+        Results
+        """
+        is_restricted = choose("method", method, ("reml", "ml")) == "reml"
+        df = choose("df", df, ("satterthwaite", "kenward-roger", "residual", "normal"))
+        cov_type, cov_kwds = choose("cov_type", cov_type, KEYWORDS), dict(cov_kwds or {})
+        check_keywords(cov_type, cov_kwds)
+        if df == "kenward-roger" and (not is_restricted or cov_type != "nonrobust"):
+            raise OptionError("df='kenward-roger' needs method='reml' and cov_type='nonrobust'.")
+        if start is not None and not hasattr(start, "keys"):
+            raise OptionError("start must give values by name, as in start={'rho': 0.5}.")
+        with Progress(progress) as display:
+            estimate = fit(
+                self._data, is_restricted, None if start is None or not len(start) else dict(start), display
+            )
+        self._warn(estimate)
+        return Results(self, _uncertainty(estimate, df, cov_type, cov_kwds), cov_type)
+
+    def _warn(self, estimate: Estimate) -> None:
+        solution, p = estimate.solution, len(self.exog_names)
+        if solution.rank < p:
+            hidden = self._names[~solution.is_estimable(np.eye(p))]
+            warn(
+                f"X has rank {solution.rank} of {p}: the columns {listing(hidden, 20)} are collinear or empty, "
+                "so their coefficients are NaN. See estimable_functions() for what can be estimated.",
+                EstimabilityWarning,
+            )
+        if estimate.is_degenerate:
+            cause = (
+                "There are no residual degrees of freedom" if estimate.df_resid == 0 else "The fit is perfect"
+            )
+            warn(f"{cause}, so the error variance is unknown and there are no tests.", EstimabilityWarning)
+        if not estimate.converged:
+            warn("The fit did not converge. Try a simpler Σ, or other values in start=.", ConvergenceWarning)
+        for flag, message in describe_flags(estimate.flags).items():
+            if flag in (RUNAWAY, UNIDENTIFIED):
+                warn(message, BoundaryWarning if flag == RUNAWAY else EstimabilityWarning)
+
+    def __repr__(self) -> str:
+        mean = repr(self.formula) if self.formula else f"{len(self.exog_names)} columns"
+        return f"{type(self).__name__}({mean}, {self._data.nobs:,} rows, sigma={self.structure})"
+
+
+def _uncertainty(estimate: Estimate, df: str, cov_type: str, cov_kwds: dict[str, Any]) -> Uncertainty:
+    chosen = {"residual": estimate.df_resid, "normal": np.inf}.get(df)
+    if cov_type != "nonrobust":
+        robust = sandwich(estimate, cov_type, cov_kwds)
+        return robust if chosen is None else Uncertainty(estimate, chosen, robust.cov)
+    if chosen is not None:
+        return Uncertainty(estimate, chosen)
+    if not len(estimate.free):
+        return Uncertainty(estimate, np.inf if estimate.covariance.is_exact else estimate.df_resid)
+    return (KenwardRoger if df == "kenward-roger" else Satterthwaite)(estimate, np.nan)
+
+
+class GLS(Model):
+    """Generalized least squares, with a Σ that is supplied or estimated. It takes the arguments of `Model`.
+
+    Examples
+    --------
+    >>> import glsmodels as gm
+    >>> data = {"x": [1, 2, 3, 4], "y": [1.1, 1.9, 3.2, 3.9], "v": [1, 1, 2, 2]}
+    >>> gm.GLS.from_formula("y ~ x", data, sigma="v").fit().params.round(3).tolist()
+    [0.08, 0.971]
+    """
+
+
+class WLS(Model):
+    """Weighted least squares.
+
+    Parameters
+    ----------
+    endog, exog, data, missing
+        As for `Model`.
+    weights : float, str or vector, default 1
+        Inverse variances, up to a scale, or the name of their column.
+    """
+
+    def __init__(
+        self, endog: Any, exog: Any, weights: Any = 1.0, *, data: Any = None, missing: str = "drop"
+    ) -> None:
+        super().__init__(
+            endog, exog, None if weights is None else Weights(weights), data=data, missing=missing
+        )
+
+    @classmethod
+    def from_formula(
+        cls,
+        formula: str,
+        data: Any,
+        weights: Any = 1.0,
+        *,
+        subset: Any = None,
+        missing: str = "drop",
+        eval_env: Any = 0,
+    ) -> Self:
+        """Build a model from a formula: as `Model.from_formula`, with `weights` in place of ``sigma``."""
+        return cls._from_formula(
+            formula, data, None if weights is None else Weights(weights), subset, missing, eval_env
+        )
+
+
+class OLS(Model):
+    """Ordinary least squares.
+
+    Parameters
+    ----------
+    endog, exog, data, missing
+        As for `Model`.
+    """
+
+    def __init__(self, endog: Any, exog: Any, *, data: Any = None, missing: str = "drop") -> None:
+        super().__init__(endog, exog, data=data, missing=missing)
+
+    @classmethod
+    def from_formula(  # type: ignore[override]
+        cls, formula: str, data: Any, *, subset: Any = None, missing: str = "drop", eval_env: Any = 0
+    ) -> Self:
+        """Build a model from a formula: as `Model.from_formula`, without ``sigma``."""
+        return cls._from_formula(formula, data, None, subset, missing, eval_env)

@@ -1,0 +1,180 @@
+"""A document of tables and notes, in text, HTML, LaTeX and Markdown."""
+
+import html
+import math
+import re
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+WIDTH = 80
+
+_LATEX = {
+    **{character: "\\" + character for character in "&%$#_{}"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "|": r"\textbar{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "–": "--",
+    "…": r"\dots{}",
+    "×": r"$\times$",
+    "Σ": r"$\Sigma$",
+    "σ": r"$\sigma$",
+    "χ": r"$\chi$",
+    "²": "$^2$",
+}
+
+
+def number(value: float, digits: int = 4) -> str:
+    """At least `digits` significant digits, with an exponent only for very small and very large values."""
+    if not math.isfinite(value):
+        return "–" if math.isnan(value) else "inf" if value > 0 else "-inf"
+    if value == 0:
+        return "0"
+    exponent = int(f"{value:.{digits - 1}e}".partition("e")[2])
+    return f"{value:.{max(digits - 1 - exponent, 0)}f}" if -4 < exponent < 8 else f"{value:.{digits - 1}e}"
+
+
+def fixed(value: float, decimals: int) -> str:
+    """A fixed number of decimals, for statistics whose small values do not matter."""
+    return f"{value:.{decimals}f}" if abs(value) < 1e9 else number(value, 3)
+
+
+def pvalue(value: float) -> str:
+    if value < 1e-99:
+        return "<1e-99"
+    return f"{value:.0e}" if value < 1e-4 else fixed(value, 4)
+
+
+@dataclass(frozen=True)
+class Table:
+    """Cells of text. The first column names the rows; without headers, rows are (label, value) pairs."""
+
+    rows: Sequence[Sequence[str]]
+    headers: Sequence[str] = ()
+    title: str = ""
+
+
+@dataclass(frozen=True, repr=False)
+class Summary:
+    """Tables that print as text, show in a notebook, and convert to other formats."""
+
+    title: str
+    tables: list[Table]
+    notes: list[str] = field(default_factory=list)
+
+    def as_text(self) -> str:
+        """Plain text, within 80 columns for ordinary names."""
+        parts = [_text_table(table) if table.headers else _text_pairs(table) for table in self.tables]
+        parts = ["\n".join(filter(None, [table.title, part])) for table, part in zip(self.tables, parts)]
+        if self.notes:
+            parts.append("\n".join(textwrap.fill(note, WIDTH, subsequent_indent="  ") for note in self.notes))
+        body = "\n\n".join(parts)
+        rule = "=" * min(max(map(len, body.splitlines())), WIDTH)
+        return f"{self.title}\n{rule}\n{body}" if self.title else body
+
+    def as_html(self) -> str:
+        """An HTML fragment."""
+        parts = [f"<h4>{html.escape(self.title)}</h4>"] if self.title else []
+        for table in self.tables:
+            caption = f"<caption>{html.escape(table.title)}</caption>" if table.title else ""
+            parts.append(
+                _tabulate(table, "unsafehtml", html.escape).replace("<table>", "<table>" + caption, 1)
+            )
+        return "\n".join(["<div>", *parts, *(f"<p>{html.escape(note)}</p>" for note in self.notes), "</div>"])
+
+    def as_latex(self) -> str:
+        """A LaTeX fragment that needs no package."""
+        parts = [rf"\noindent\textbf{{{_latex(self.title)}}}"] if self.title else []
+        for table in self.tables:
+            parts += [rf"\noindent\emph{{{_latex(table.title)}}}"] if table.title else []
+            parts.append("\\noindent\n" + _tabulate(table, "latex_raw", _latex))
+        return "\n\n\\medskip\n".join([*parts, *(rf"\noindent {_latex(note)}" for note in self.notes)])
+
+    def as_markdown(self) -> str:
+        """Markdown with pipe tables."""
+        parts = [f"**{_markdown(self.title)}**"] if self.title else []
+        for table in self.tables:
+            parts += [f"*{_markdown(table.title)}*"] if table.title else []
+            parts.append(
+                _tabulate(Table(table.rows, table.headers or ["", ""]), "pipe", _markdown, not table.headers)
+            )
+        return "\n\n".join([*parts, *map(_markdown, self.notes)])
+
+    __str__ = __repr__ = as_text
+    _repr_html_ = as_html
+
+
+def _latex(text: str) -> str:
+    escaped = "".join(_LATEX.get(character, character) for character in text)
+    return "{}" + escaped if escaped.startswith(("[", "*")) else escaped  # or the \\ before would take it
+
+
+def _markdown(text: str) -> str:
+    return re.sub(r"([\\`*_|~$]|\](?=[(\[]))", r"\\\1", html.escape(text, quote=False))
+
+
+def _one_line(text: str) -> str:
+    return re.sub(r"[\x00-\x1f\x7f]+", " ", text)
+
+
+def _tabulate(
+    table: Table, style: Any, escape: Any = str, is_text: bool = False, numbers: str = "right"
+) -> str:
+    from tabulate import tabulate
+
+    rows = [[escape(_one_line(cell)) for cell in row] for row in table.rows]
+    count = len(table.headers) or 2
+    align = ["left"] + ["left" if is_text or not table.headers else numbers] * (count - 1)
+    headers = [escape(_one_line(header)) for header in table.headers]
+    return tabulate(rows, headers, style, disable_numparse=True, colalign=align if rows else None)
+
+
+def _text_table(table: Table) -> str:
+    """Numbers line up on their points. A name that is too long for the width gets a line of its own."""
+    columns = [_on_points([row[j] for row in table.rows]) for j in range(1, len(table.headers))]
+    widths = [max(len(header), *map(len, column), 0) for header, column in zip(table.headers[1:], columns)]
+    room = max(WIDTH - sum(widths) - 2 * len(widths), 9)
+    names = [_one_line(row[0]) for row in table.rows]
+    # With the headers as a row, tabulate adds no padding of its own; the mark guards trailing spaces.
+    cells = [table.headers, *zip((name if len(name) <= room else "" for name in names), *columns)]
+    body = _tabulate(
+        Table([[cell.replace(" ", "\ue000") for cell in row] for row in cells], [""] * len(widths) + [""]),
+        "plain",
+    )
+    header, *lines = (line.replace("\ue000", " ").rstrip() for line in body.split("\n")[1:])
+    lines = [line if len(name) <= room else f"{name}\n{line}" for name, line in zip(names, lines)]
+    return "\n".join([header, "-" * max(map(len, body.split("\n"))), *lines])
+
+
+def _on_points(cells: list[str]) -> list[str]:
+    tails = [
+        len(re.sub(r"^\(?-?[\d,]*", "", cell)) if "e" not in cell and cell != "–" else -1 for cell in cells
+    ]
+    padded = [cell + " " * (max(tails) - tail if tail >= 0 else 0) for cell, tail in zip(cells, tails)]
+    return padded if max(map(len, padded), default=0) <= 12 else cells
+
+
+def _text_pairs(table: Table) -> str:
+    """Long values on lines of their own, then short ones in two columns."""
+    pairs = [(label + ":", _one_line(value)) for label, value in table.rows]
+    indent = max(len(label) for label, _ in pairs) + 1
+    if any(len(value) > WIDTH // 2 - indent - 2 for _, value in pairs) or len(pairs) < 6:
+        lines = (
+            textwrap.fill(
+                value,
+                WIDTH,
+                initial_indent=label.ljust(indent),
+                subsequent_indent=" " * indent,
+                break_on_hyphens=False,
+            )
+            for label, value in pairs
+        )
+        return "\n".join(lines)
+    cells, half = [label.ljust(indent) + value for label, value in pairs], (len(pairs) + 1) // 2
+    return "\n".join(
+        (left.ljust(WIDTH // 2) + right).rstrip() for left, right in zip(cells[:half], [*cells[half:], ""])
+    )

@@ -1,0 +1,154 @@
+"""The fitted Σ, and the matrices of the theory."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..errors import DataError, listing
+from ..inference import theory
+from ..inference.intervals import sigma_intervals
+from ..sigma.naming import report
+from .base import Base
+
+
+class FittedSigma(Base):
+    @property
+    def converged(self) -> bool:
+        """Whether the optimiser reached an optimum; True if there was nothing to optimise."""
+        return self._estimate.converged
+
+    @property
+    def sigma_params(self) -> pd.Series:
+        """The parameters of Σ by name, on their natural scale, fixed ones included."""
+        entries = report(self._estimate.covariance, self._estimate.theta, self._estimate.scale)
+        return pd.Series({name: value for name, (value, _) in entries.items()}, dtype=float)
+
+    @property
+    def sigma_flags(self) -> dict[str, str]:
+        """The parameters of Σ that are on a boundary, at a limit or not identified, and which."""
+        return dict(self._estimate.flags)
+
+    def sigma_conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Wald intervals for `sigma_params`, symmetric on a log or logit scale.
+
+        Parameters
+        ----------
+        alpha : float, default 0.05
+            One minus the coverage.
+
+        Returns
+        -------
+        DataFrame
+            The columns ``lower, upper``; NaN for a parameter that is fixed or flagged.
+        """
+        return sigma_intervals(self._estimate, alpha)
+
+    def sigma_matrix(self, rows: Any = None) -> Any:
+        """The fitted Σ, σ² included.
+
+        Parameters
+        ----------
+        rows : list, optional
+            Index labels of fitted rows, or a boolean for each; by default all.
+
+        Returns
+        -------
+        DataFrame or ndarray
+        """
+        fitted = self._estimate.rows("sigma_matrix()")
+        index, positions = fitted.sample.selection.index, None
+        if rows is not None:
+            labels = pd.Index(rows if pd.api.types.is_list_like(rows) else [rows])
+            if labels.dtype == bool and index.dtype != bool:
+                positions = np.flatnonzero(self._row_values(rows, "rows"))
+            elif (known := labels.isin(index)).all():
+                positions = index.get_indexer_for(labels)
+            else:
+                raise DataError(f"These rows are not in the fit: {listing(labels[~known])}.")
+            index = index[positions]
+        matrix = theory.dense_v(fitted, positions, "Σ", "Ask for some of the rows with rows=.")
+        return self._label(self._estimate.scale * matrix, index, index)
+
+    def objective(self, b: Any) -> float:
+        """Q(b) = (y − Xb)ᵀV⁻¹(y − Xb), which the coefficients minimise.
+
+        Parameters
+        ----------
+        b : vector
+            Coefficients. Where `params` is NaN, a NaN here stands for a least-squares solution.
+
+        Returns
+        -------
+        float
+        """
+        solution, b = self._estimate.solution, self._coefficient_values(b, "b")
+        is_open = np.isnan(b) & ~solution.is_estimable(np.eye(len(solution.root)))
+        gap = solution.design @ np.where(is_open, 0, b - solution.coefficients)
+        return solution.rss + float(gap @ gap)
+
+    def whiten(self, a: Any) -> Any:
+        """Ta, for a T with TᵀT = V⁻¹, without forming T.
+
+        For a supplied dense Σ, T is the inverse Cholesky factor. A structure takes its rows in its
+        own order, such as that of time.
+
+        Parameters
+        ----------
+        a : vector or matrix
+            A row for each fitted row, or for each row of the data.
+
+        Returns
+        -------
+        Series, DataFrame or ndarray
+        """
+        rows, values = self._estimate.rows("whiten()"), self._row_values(a, "a")
+        whitened = rows.factor.whiten(values.reshape(len(values), -1)).reshape(values.shape)
+        if isinstance(a, pd.DataFrame):
+            return pd.DataFrame(whitened, rows.sample.selection.index, a.columns)
+        return (
+            pd.Series(whitened, rows.sample.selection.index, name=a.name)
+            if isinstance(a, pd.Series)
+            else whitened
+        )
+
+    def whitening_matrix(self, method: str = "cholesky") -> Any:
+        """An n × n matrix T with TᵀT = V⁻¹.
+
+        Parameters
+        ----------
+        method : {"cholesky", "eigen"}
+            The inverse of the lower Cholesky factor of V, or Λ^(−1/2)Eᵀ for V = EΛEᵀ.
+
+        Returns
+        -------
+        DataFrame or ndarray
+        """
+        rows = self._estimate.rows("whitening_matrix()")
+        matrix, index = theory.whitening_matrix(rows, method), rows.sample.selection.index
+        return self._label(matrix, pd.RangeIndex(len(index)) if method.lower() == "eigen" else index, index)
+
+    def estimator_matrix(self) -> Any:
+        """A = (XᵀV⁻¹X)⁻¹XᵀV⁻¹, with β̂ = Ay; NaN in the rows of coefficients that are not estimable."""
+        rows, names = self._estimate.rows("estimator_matrix()"), self.model._names
+        matrix = theory.estimator_matrix(rows)
+        matrix[~rows.solution.is_estimable(np.eye(len(names)))] = np.nan
+        return self._label(matrix, names, rows.sample.selection.index)
+
+    def efficiency(self, B: Any = None) -> theory.Efficiency:
+        """Compare GLS with another linear unbiased estimator under the fitted Σ.
+
+        Parameters
+        ----------
+        B : matrix, optional
+            The p × n matrix of the estimator By, with BX = I. By default, OLS.
+
+        Returns
+        -------
+        Efficiency
+        """
+        if B is not None:
+            matrix = self._row_values(B.T if hasattr(B, "T") else np.transpose(B), "B transposed")
+            labels = B.index if isinstance(B, pd.DataFrame) else None
+            B = self._coefficient_values(pd.DataFrame(matrix, columns=labels), "B transposed").T
+        return theory.efficiency(self._estimate, self.model.exog_names, B)

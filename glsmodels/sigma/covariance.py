@@ -1,0 +1,356 @@
+"""A structure bound to data: a sum of weighted products, with one vector θ of free parameters."""
+
+import copy
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial, reduce
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..design.columns import Column
+from ..errors import SigmaError, listing
+from ..linalg.arrays import Array
+from ..linalg.grouping import argsort, connect, joint_codes, run_starts, sort_order
+from .parameters import Log, Parameter, Space
+from .rows import Rows, Table
+from .structure import Sources, Structure, group_codes, level_name
+
+
+@dataclass(frozen=True)
+class Leaf:
+    """One simple structure, or its copy for one level of ``by``."""
+
+    structure: Structure
+    #: Its position in a `Table`.
+    part: int
+    level: int | None
+    suffix: str
+    slots: dict[str, tuple[Parameter, int | slice]]
+
+    def at(self, theta: Array) -> Structure:
+        if not self.slots:
+            return self.structure
+        return self.structure.replace(
+            **{name: p.link.value(theta[at]) for name, (p, at) in self.slots.items()}
+        )
+
+
+@dataclass(frozen=True)
+class Term:
+    """A weight times a product of leaves. Without kernels it is diagonal."""
+
+    kernels: tuple[int, ...]
+    scalings: tuple[int, ...]
+    is_exact: bool
+    slot: int | None = None
+    unit: float = 1.0
+    #: An exchangeable leaf of which this term is the part that a row does not share.
+    remainder_of: int | None = None
+
+    @property
+    def leaves(self) -> tuple[int, ...]:
+        return self.kernels + self.scalings + (() if self.remainder_of is None else (self.remainder_of,))
+
+
+class Covariance:
+    """V(θ) for a structure that has learnt from the data.
+
+    Parameters
+    ----------
+    structures, products : list
+        The simple structures, and the products of their positions that are added.
+    columns : list of dict
+        The complete rows of each structure's columns.
+    response : ndarray
+        Stands in for the fitted values, where a variance depends on them.
+    """
+
+    def __init__(
+        self,
+        structures: list[Structure],
+        products: list[tuple[int, ...]],
+        columns: list[Sources],
+        response: Array,
+    ) -> None:
+        self.uses_fitted = any(s.uses_fitted for s in structures)
+        self.structures = [s.learn(_with_fitted(s, c, response)) for s, c in zip(structures, columns)]
+        self.levels = [c["by"].used_levels() if "by" in c else None for c in columns]
+        self._parameters: list[Parameter] = []
+        self.leaves = [leaf for part in range(len(structures)) for leaf in self._leaves(part)]
+        self.terms = [term for product in products for term in self._terms(product)]
+        self.is_exact = any(term.is_exact for term in self.terms)
+        self.is_sum = len(products) > 1
+        self._set_space([])
+        if len(self.terms) > 1:
+            self._weigh(self.rows(columns, len(response), np.ones(len(response))))
+
+    def _claim(self, parameter: Parameter) -> int | slice:
+        start = sum(1 if p.size is None else p.size for p in self._parameters)
+        self._parameters.append(parameter)
+        return start if parameter.size is None else slice(start, start + parameter.size)
+
+    def _leaves(self, part: int) -> list[Leaf]:
+        structure, levels = self.structures[part], self.levels[part]
+        parameters = structure.parameters()
+        fixed = {
+            name: _fixed(structure, name, p)
+            for name, p in parameters.items()
+            if getattr(structure, name) is not None
+        }
+        structure = structure.replace(**fixed)
+        copies: list[tuple[int | None, str]] = [(None, "")]
+        if levels is not None and not structure.is_scaling:
+            copies = [(i, f"[{level_name(level)}]") for i, level in enumerate(levels)]
+        free = {name: p for name, p in parameters.items() if name not in fixed}
+        return [
+            Leaf(structure, part, level, suffix, {name: (p, self._claim(p)) for name, p in free.items()})
+            for level, suffix in copies
+        ]
+
+    def _terms(self, product: tuple[int, ...]) -> list[Term]:
+        choices = [[i for i, leaf in enumerate(self.leaves) if leaf.part == part] for part in product]
+        is_exact = any(self.structures[part].is_exact for part in product)
+        terms = []
+        for chosen in itertools.product(*choices):
+            scalings = tuple(i for i in chosen if self.leaves[i].structure.is_scaling)
+            terms.append(Term(tuple(i for i in chosen if i not in scalings), scalings, is_exact))
+        return terms
+
+    def _weigh(self, rows: Table) -> None:
+        """Give each term that is not exact a variance, in units that make the terms comparable."""
+        start = self.at(self.space.start)
+        sizes = []
+        for term in self.terms:
+            variance = start.variance(rows, [term])
+            sizes.append(float(np.median(variance[variance > 0])) if variance.any() else 1.0)
+        level = sum(size for size, term in zip(sizes, self.terms) if term.is_exact) or 1.0
+        weight = Parameter(Log(), edges=(-np.inf, 60.0), tries=(-3.0, 0.0, 3.0) if self.is_exact else ())
+        for i, term in enumerate(self.terms):
+            if not term.is_exact:
+                self.terms[i] = replace(term, slot=self._claim(weight), unit=level / sizes[i])  # type: ignore[arg-type]
+        self._set_space([] if self.is_exact else [term.slot for term in self.terms if term.slot is not None])
+
+    def _set_space(self, relative: list[int]) -> None:
+        searches = max((leaf.structure.searches for leaf in self.leaves if leaf.slots), default=1)
+        self.space = Space.of(self._parameters, relative, searches)
+
+    def only(self, terms: Sequence[Term]) -> "Covariance":
+        """Some of the terms, with the same θ."""
+        part = copy.copy(self)
+        part.terms = list(terms)
+        vars(part).pop("used", None)
+        return part
+
+    def replacing(self, part: int, structure: Structure) -> "Covariance":
+        """With another structure in place of one that has no parameters."""
+        other = copy.copy(self)
+        other.structures = [structure if i == part else own for i, own in enumerate(self.structures)]
+        other.leaves = [
+            replace(leaf, structure=structure) if leaf.part == part else leaf for leaf in self.leaves
+        ]
+        return other
+
+    @cached_property
+    def used(self) -> Array:
+        """Which elements of θ the terms depend on."""
+        used = np.zeros(len(self.space.start), bool)
+        for term in self.terms:
+            if term.slot is not None:
+                used[term.slot] = True
+            for i in term.leaves:
+                for _, at in self.leaves[i].slots.values():
+                    used[at] = True
+        return used
+
+    @property
+    def kernels(self) -> list[Leaf]:
+        """The leaves that correlate rows."""
+        return [self.leaves[i] for i in dict.fromkeys(i for term in self.terms for i in term.kernels)]
+
+    @property
+    def parts(self) -> list[int]:
+        """The structures in use, kernels first."""
+        others = [self.leaves[i] for term in self.terms for i in term.leaves]
+        return list(dict.fromkeys(leaf.part for leaf in self.kernels + others))
+
+    def at(self, theta: Array) -> "Kernel":
+        """V at given parameters."""
+        return Kernel(self, theta)
+
+    def rows(
+        self,
+        columns: Sequence[Sources | None],
+        size: int,
+        fitted: Array | None = None,
+        variances_only: bool = False,
+    ) -> Table:
+        """The features of complete rows; a structure whose columns are None gets none."""
+        parts, row = [], np.arange(size)
+        for structure, own, levels in zip(self.structures, columns, self.levels):
+            features = {}
+            if own is not None and not (variances_only and structure.is_correlation):
+                features = structure.features(_with_fitted(structure, own, fitted))
+            if own and levels is not None:
+                features["by"] = own["by"].positions_in(levels)
+            if own and not structure.is_scaling and ("group" in own or "by" in own):
+                features["group"] = group_codes(own)
+            parts.append(Rows({**features, "row": row}))
+        return Table(parts)
+
+    def groups(self, rows: Table, term: Term) -> Array:
+        """Codes of the groups outside which a term is zero."""
+        if not term.kernels:
+            return np.arange(len(rows))
+        parts = (rows.parts[self.leaves[i].part] for i in term.kernels)
+        return joint_codes([part.group for part in parts if "group" in part], len(rows))
+
+    def blocks(self, rows: Table) -> Array:
+        """Codes of the groups of rows that are independent of all others."""
+        distinct = {tuple(self.leaves[i].part for i in t.kernels): t for t in self.terms if t.kernels}
+        return connect([self.groups(rows, term) for term in distinct.values() or self.terms[:1]])
+
+    def keys(self, rows: Table) -> list[Array]:
+        """The features that order rows within a block."""
+        features = (item for part in self.parts for item in rows.parts[part].items())
+        return [key for name, values in features if name != "row" for key in columns_of(values)]
+
+    def order(self, rows: Table, blocks: Array) -> Array | None:
+        """The order in which rows are factored, or None if they are in it."""
+        return sort_order([blocks, *self.keys(rows)], len(rows))
+
+    def check(self, rows: Table, columns: Sequence[Sources], index: pd.Index) -> None:
+        """Refuse rows that a structure cannot tell apart."""
+        alone = {self.leaves[term.kernels[0]].part for term in self.terms if len(term.kernels) == 1}
+        for part in alone:
+            refuse = partial(_refuse_repeats, rows.parts[part], columns[part], index)
+            self.structures[part].check(rows.parts[part], refuse, not self.is_sum)
+
+
+class Kernel:
+    """A covariance at one value of θ."""
+
+    def __init__(self, covariance: Covariance, theta: Array) -> None:
+        self.covariance, self.theta = covariance, theta
+        self._structures: dict[int, Any] = {}
+
+    def structure(self, leaf: int) -> Any:
+        """A leaf's structure with its parameters filled in."""
+        if leaf not in self._structures:
+            self._structures[leaf] = self.covariance.leaves[leaf].at(self.theta)
+        return self._structures[leaf]
+
+    def weight(self, term: Term) -> float:
+        """The term's variance, relative to the scale."""
+        weight = 1.0 if term.slot is None else term.unit * np.exp(self.theta[term.slot])
+        return (
+            weight if term.remainder_of is None else weight * (1 - self.structure(term.remainder_of).common)
+        )
+
+    def scaling(self, term: Term, rows: Table) -> Any:
+        """The product of a term's variance functions, and 0 outside its ``by`` level."""
+        factors = []
+        for i in term.leaves:
+            leaf = self.covariance.leaves[i]
+            if i in term.scalings:
+                factors.append(self.structure(i).variance(rows.parts[leaf.part]))
+            elif leaf.level is not None:
+                factors.append(1.0 * (rows.parts[leaf.part].by == leaf.level))
+        return reduce(np.multiply, factors) if factors else 1.0
+
+    def variance(self, rows: Table, terms: Sequence[Term] | None = None) -> Array:
+        """The diagonal of V, or of some of its terms."""
+        total = np.zeros(rows.parts[0].row.shape)
+        for term in self.covariance.terms if terms is None else terms:
+            variance = _times(self.weight(term), self.scaling(term, rows))
+            for i in term.kernels:
+                if not self.structure(i).is_correlation:
+                    part = rows.parts[self.covariance.leaves[i].part]
+                    variance = variance * self.structure(i).cov(part, part)
+            total += variance
+        return total
+
+    def cov(self, a: Table, b: Table) -> Array:
+        """The entries of V between two sets of rows that broadcast."""
+        total = reduce(np.add, (self._term(term, a, b) for term in self.covariance.terms))
+        shape = a.parts[0].remember(b.parts[0], "shape", _shape)
+        return total if np.shape(total) == shape else np.broadcast_to(total, shape)
+
+    def matrix(self, rows: Table) -> Array:
+        """V among the rows."""
+        return np.array(self.cov(rows[:, None], rows[None, :]), float)
+
+    def _term(self, term: Term, a: Table, b: Table) -> Array:
+        value = _times(
+            self.weight(term), _times(np.sqrt(self.scaling(term, a)), np.sqrt(self.scaling(term, b)))
+        )
+        if not term.kernels:
+            return value * a.parts[0].same(b.parts[0])
+        for i in term.kernels:
+            part = self.covariance.leaves[i].part
+            left, right = a.parts[part], b.parts[part]
+            value = _times(value, self.structure(i).cov(left, right))
+            if "group" in left and not left.remember(right, "one group", _one_group):
+                value = value * left.same(right, "group")
+        return value
+
+
+def _times(a: Any, b: Any) -> Any:
+    """a · b, without a pass over b when a is the number 1."""
+    return b if isinstance(a, float) and a == 1 else a * b
+
+
+def _shape(a: Rows, b: Rows) -> Any:
+    return np.broadcast_shapes(a.row.shape, b.row.shape)
+
+
+def _one_group(a: Rows, b: Rows) -> Any:
+    return (a.group == b.group).all()
+
+
+def _with_fitted(structure: Structure, columns: Sources, fitted: Array | None) -> Sources:
+    if structure.uses_fitted:
+        return {**columns, "on": Column("the fitted value", "float", fitted)}
+    return columns
+
+
+def _fixed(structure: Structure, name: str, parameter: Parameter) -> Any:
+    """A value that the user gave, checked against the parameter's domain."""
+    given = getattr(structure, name)
+    try:
+        value = np.array(given, float, ndmin=int(parameter.size is not None))[()]
+        with np.errstate(all="ignore"):
+            theta = np.asarray(parameter.link.theta(value))
+    except (TypeError, ValueError):
+        theta = np.array(np.nan)
+    shape = () if parameter.size is None else (parameter.size,)
+    if theta.shape != shape or not (np.isfinite(theta) | np.isin(theta, parameter.edges)).all():
+        count = f" ({parameter.size} free value{'s' * (parameter.size != 1)})" if shape else ""
+        raise SigmaError(
+            f"{type(structure).__name__}: {name} must be {parameter.link.domain}{count}, not {given!r}."
+        )
+    return value
+
+
+def _refuse_repeats(rows: Rows, columns: Sources, index: pd.Index, values: Array, reason: str) -> None:
+    keys = [*([rows.group] if "group" in rows else []), *columns_of(values)]
+    order = argsort(keys, len(index))
+    repeats = ~reduce(np.logical_or, (run_starts(key[order]) for key in keys))
+    if repeats.any():
+        pair = order[repeats.argmax() - 1 :][:2]
+        shared = " and ".join(f"{column.name} = {_shown(column, pair[0])}" for column in columns.values())
+        more = f", and {repeats.sum() - 1:,} more rows repeat others" if repeats.sum() > 1 else ""
+        raise SigmaError(f"Rows {listing(index[pair])} both have {shared}{more}. {reason}")
+
+
+def _shown(column: Column, row: int) -> str:
+    return (
+        listing(column.values[row]) if np.ndim(column.values) > 1 else listing(column[row : row + 1].labels())
+    )
+
+
+def columns_of(values: Array) -> Array:
+    """A feature as a sequence of vectors."""
+    return values.reshape(len(values), -1).T

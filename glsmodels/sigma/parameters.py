@@ -1,0 +1,208 @@
+"""Parameters of Σ, and the links that free them from their constraints."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ..linalg.arrays import Array
+
+#: A parameter's field: None to estimate it, or its value.
+Value = Any
+
+#: On the logit scale, within 1e-7 of an end of the interval.
+LOGIT_LIMIT = 17.0
+
+
+class Link:
+    """A smooth map from unconstrained θ onto a parameter's valid values."""
+
+    domain: ClassVar[str]
+
+    def value(self, theta: Any) -> Any:
+        raise NotImplementedError
+
+    def theta(self, value: Any) -> Any:
+        """The inverse; NaN outside the domain."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Linear(Link):
+    """Any number."""
+
+    unit: float = 1.0
+    domain = "a finite number"
+
+    def value(self, theta: Any) -> Any:
+        return self.unit * theta
+
+    def theta(self, value: Any) -> Any:
+        return value / self.unit
+
+
+@dataclass(frozen=True)
+class Log(Link):
+    """A positive number."""
+
+    unit: float = 1.0
+    domain = "positive"
+
+    def value(self, theta: Any) -> Any:
+        return self.unit * np.exp(theta)
+
+    def theta(self, value: Any) -> Any:
+        return np.log(value / self.unit)
+
+
+@dataclass(frozen=True)
+class Logit(Link):
+    """A number in an interval."""
+
+    low: float = 0.0
+    high: float = 1.0
+
+    @property
+    def domain(self) -> str:  # type: ignore[override]
+        return f"between {self.low:.3g} and {self.high:.3g}"
+
+    def value(self, theta: Any) -> Any:
+        return self.low + (self.high - self.low) / (1 + np.exp(-theta))
+
+    def theta(self, value: Any) -> Any:
+        return np.log(np.subtract(value, self.low)) - np.log(np.subtract(self.high, value))
+
+
+FISHER = Logit(-1.0, 1.0)
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """How one parameter, or a vector of `size`, is estimated. All numbers here are on the θ scale.
+
+    An infinite edge is a legitimate estimate, such as a variance of 0. A finite edge stops a
+    runaway. `tries` are searched before the optimiser starts.
+    """
+
+    link: Link
+    start: float = 0.0
+    edges: tuple[float, float] = (-25.0, 25.0)
+    tries: Sequence[float] = ()
+    size: int | None = None
+
+
+def coefficient(tries: Sequence[float] = (), size: int | None = None, link: Link = FISHER) -> Parameter:
+    """A correlation, or a vector built from partial correlations, which starts slightly positive."""
+    thetas = tuple(FISHER.theta(value) for value in tries)
+    return Parameter(link, 0.2, (-LOGIT_LIMIT, LOGIT_LIMIT), thetas, size)
+
+
+def share(start: float, tries: Sequence[float] = ()) -> Parameter:
+    """A proportion, which may be exactly 0 or 1."""
+    link = Logit()
+    return Parameter(link, link.theta(start), (-np.inf, np.inf), tuple(link.theta(value) for value in tries))
+
+
+def _declare(parameter: Parameter) -> Any:
+    if not np.isfinite(parameter.start) or not getattr(parameter.link, "unit", 1) > 0:
+        raise ValueError(f"start must be strictly {parameter.link.domain}")
+    return dataclasses.field(default=None, metadata={"parameter": parameter})
+
+
+def positive(start: float = 1.0) -> Any:
+    """Declare a positive parameter of a `Structure`.
+
+    Parameters
+    ----------
+    start : float
+        A typical value. The search covers a factor of 8 on either side, and the optimiser goes on
+        from there.
+    """
+    return _declare(Parameter(Log(start), tries=tuple(np.log(2) * np.linspace(-3, 3, 13))))
+
+
+def correlation(start: float = 0.1) -> Any:
+    """Declare a parameter of a `Structure` that lies strictly between -1 and 1.
+
+    Parameters
+    ----------
+    start : float
+        A typical value.
+    """
+    return _declare(dataclasses.replace(coefficient((-0.5, 0.1, 0.5, 0.9)), start=FISHER.theta(start)))
+
+
+def proportion(start: float = 0.5) -> Any:
+    """Declare a parameter of a `Structure` that lies between 0 and 1, both included.
+
+    Parameters
+    ----------
+    start : float
+        A typical value, strictly between 0 and 1.
+    """
+    return _declare(share(start, (0.1, 0.5, 0.9)))
+
+
+def real(start: float = 0.0) -> Any:
+    """Declare an unconstrained parameter of a `Structure`.
+
+    Parameters
+    ----------
+    start : float
+        A typical value. Its size, unless it is 0, is taken as the parameter's scale.
+    """
+    return _declare(Parameter(Linear(abs(start) or 1.0), float(np.sign(start)), (-1e6, 1e6)))
+
+
+def column(default: Any = dataclasses.MISSING) -> Any:
+    """Declare a field of a `Structure` that names a column of the data, or a list of columns.
+
+    In ``cov(a, b)`` the values are ``a.<field>``: numbers as floats, dates as days, labels as
+    integer codes, and a list of columns along the last axis.
+
+    Parameters
+    ----------
+    default : str or None, optional
+        The column to use when none is given.
+    """
+    return dataclasses.field(default=default, metadata={"column": True})
+
+
+@dataclass(frozen=True)
+class Space:
+    """The θ vector of a whole covariance, as the optimiser sees it."""
+
+    start: Array
+    lower: Array
+    upper: Array
+    tries: list[Sequence[float]]
+    #: Log-variances of terms whose common level is the profiled scale; only their differences count.
+    relative: Array
+    #: How many of the tried points are worth refining.
+    searches: int
+
+    @classmethod
+    def of(cls, parameters: Sequence[Parameter], relative: Sequence[int], searches: int) -> "Space":
+        flat = [p for p in parameters for _ in range(1 if p.size is None else p.size)]
+        start, lower, upper = np.array([(p.start, *p.edges) for p in flat]).reshape(-1, 3).T
+        return cls(start, lower, upper, [p.tries for p in flat], np.array(relative, np.intp), searches)
+
+    def at_edge(self, theta: Array) -> Array:
+        """Which parameters sit on an edge."""
+        return (theta <= self.lower) | (theta >= self.upper)
+
+    def free(self, theta: Array) -> Array:
+        """The positions of the parameters that can move: not on an edge, nor the largest relative one."""
+        free = ~self.at_edge(theta)
+        if len(self.relative):
+            free[self.relative[theta[self.relative].argmax()]] = False
+        return np.flatnonzero(free)
+
+    def clip(self, theta: Array) -> Array:
+        """The equivalent or nearest θ inside the edges."""
+        theta = theta.copy()
+        if len(self.relative):
+            theta[self.relative] -= theta[self.relative].max()
+        return np.clip(theta, self.lower, self.upper)

@@ -1,0 +1,270 @@
+"""Serial correlation: AR(1), ARMA and continuous-time AR(1)."""
+
+from collections.abc import Iterable
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from ..design.columns import Column, Names
+from ..errors import OptionError
+from ..linalg.arrays import Array
+from ..linalg.factor import Factor
+from ..linalg.grouping import group_spans, joint_codes, occurrence, run_positions, run_starts
+from .arma import Ansley, Process, Stationary, Timeline
+from .clock import Clock, telling_rows, time_numbers
+from .parameters import FISHER, Linear, Link, Parameter, Value, coefficient, column
+from .rows import Rows
+from .structure import Refuse, Report, Sources, Structure, group_codes, learnt, plain_feature
+
+
+def lag(a: Rows, b: Rows) -> Array:
+    """The distance in time between rows."""
+    return a.remember(b, "lag", lambda a, b: abs(a.time - b.time))
+
+
+@dataclass(frozen=True)
+class _Series(Structure):
+    """A stationary series in each group."""
+
+    is_correlation = True
+
+    def check(self, rows: Rows, refuse: Refuse, is_alone: bool) -> None:
+        refuse(rows.time, "A series has one row at each time. Is group= missing?")
+
+    def prepare(self, rows: Rows, noisy: bool) -> Timeline:
+        groups = rows.group if "group" in rows else np.zeros(len(rows.time))
+        return Timeline(rows.time, run_positions(run_starts(groups)))
+
+    @property
+    def searches(self) -> int:
+        return 1
+
+
+@dataclass(frozen=True)
+class _Stepped(_Series):
+    """A series in whole steps of a clock, or of the row order."""
+
+    _: KW_ONLY
+    step: Any = None
+    clock: Clock = learnt()
+
+    def sources(self, data: pd.DataFrame, new: bool = False) -> dict[str, Column]:
+        columns = super().sources(data, new)
+        if "time" not in columns:
+            groups = joint_codes(
+                [c.values.asi8 if c.kind == "date" else c.values for c in columns.values()], len(data)
+            )
+            columns["time"] = Column("the row order", "int", occurrence(groups))
+            columns["length"] = Column("the length", "int", np.bincount(groups)[groups])
+        return columns
+
+    @property
+    def is_positional(self) -> bool:
+        return "time" not in self.roles()
+
+    def extend(self, old: Sources, new: Sources) -> dict[str, Column]:
+        both = super().extend(old, new)
+        if "length" in old:  # in row order, new rows continue their series
+            groups, n = group_codes(both), len(old["time"])
+            length = np.zeros(groups.max() + 1, np.int64)
+            length[groups[:n]] = old["length"].values
+            both["time"].values[n:] += length[groups[n:]]
+        return both
+
+    def learn(self, columns: Sources) -> Self:
+        if "length" not in columns:
+            return self.replace(clock=Clock.learn(columns["time"], group_codes(columns), self.step))
+        if self.step is not None:
+            raise OptionError("step= is the unit of time=, which is not given.")
+        return self
+
+    def witnesses(self, columns: Sources) -> Iterable[Array]:
+        return () if "length" in columns else telling_rows(columns["time"], group_codes(columns))
+
+    def features(self, columns: Sources) -> dict[str, Array]:
+        time = columns["time"]
+        return {"time": time.values if self.clock is None else self.clock.ticks(time, group_codes(columns))}
+
+    def describe(self) -> dict[str, str]:
+        return {"Lag unit": "1 row" if self.clock is None else str(self.clock)}
+
+
+class _FirstOrder:
+    """What AR1 and CAR1 share."""
+
+    is_markov = True
+    reach = 1
+
+    def decay(self, lags: Array) -> Array:
+        raise NotImplementedError
+
+    def cov(self, a: Rows, b: Rows) -> Array:
+        return self.decay(lag(a, b))
+
+    def factor(self, prepared: Timeline, noise: Array | None) -> Factor:
+        return prepared.state_space(self.decay(prepared.distinct[0])[:, None, None], np.ones((1, 1)), noise)
+
+
+@dataclass(frozen=True)
+class AR1(_FirstOrder, _Stepped):
+    """First-order autoregression: the correlation is ``rho ** lag``.
+
+    Parameters
+    ----------
+    time : str, optional
+        Numbers, dates, periods or visit labels. Gaps count. By default, the row order within the
+        group, counted before any row is dropped.
+    group : str or list of str, optional
+        Independent series with common parameters.
+    rho : float, optional
+        Fixes the correlation at lag 1.
+    step : float, str or Timedelta, optional
+        The time between lags, such as ``5`` or ``"D"``. By default, the common step of the data.
+    by : str or list of str, optional
+        Gives each level its own parameters and variance.
+    """
+
+    time: str | None = column(None)
+    group: Names | None = None
+    rho: Value = None
+
+    def decay(self, lags: Array) -> Array:
+        return self.rho**lags
+
+    def parameters(self) -> dict[str, Parameter]:
+        return {"rho": coefficient(tries=(-0.5, 0.2, 0.6, 0.9))}
+
+
+@dataclass(frozen=True)
+class _Decay(Link):
+    """A correlation at distance 1, as the log of the distance in `unit`s over which it falls to 1/e."""
+
+    unit: float = 1.0
+    domain = "between 0 and 1"
+
+    def value(self, theta: Any) -> Any:
+        return np.exp(-np.exp(-theta) / self.unit)
+
+    def theta(self, value: Any) -> Any:
+        return -np.log(-np.log(value) * self.unit)
+
+
+@dataclass(frozen=True)
+class CAR1(_FirstOrder, _Series):
+    """First-order autoregression in continuous time: the correlation is ``rho ** distance``.
+
+    Parameters
+    ----------
+    time : str
+        Numbers, or dates, which count in days.
+    group : str or list of str, optional
+        Independent series with common parameters.
+    rho : float, optional
+        Fixes the correlation at distance 1.
+    by : str or list of str, optional
+        Gives each level its own parameters and variance.
+    """
+
+    time: str = column()
+    group: Names | None = None
+    rho: Value = None
+    #: Estimated in place of rho, which rounds to 0 or 1 in extreme units of time.
+    memory: Value = learnt()
+    spacing: float = learnt(1.0)
+    in_days: bool = learnt(False)
+
+    def learn(self, columns: Sources) -> Self:
+        times, groups = self.features(columns)["time"], group_codes(columns)
+        spans = group_spans(groups, times)
+        spacing = spans.sum() / max(len(times) - len(spans), 1)
+        return self.replace(spacing=float(spacing) or 1.0, in_days=columns["time"].kind == "date")
+
+    def features(self, columns: Sources) -> dict[str, Array]:
+        time = columns["time"]
+        return {"time": plain_feature(time) if time.kind == "date" else time_numbers(time)}
+
+    def parameters(self) -> dict[str, Parameter]:
+        if self.rho is not None:
+            return {"rho": Parameter(_Decay())}
+        return {"memory": Parameter(Linear(), 0.0, (-16.0, 16.0), tries=(-3.0, -1.0, 0.5, 2.5))}
+
+    def decay(self, lags: Array) -> Array:
+        return np.exp(
+            lags * (np.log(self.rho) if self.memory is None else -np.exp(-self.memory) / self.spacing)
+        )
+
+    def report(self, variance: float) -> Report:
+        return {"rho": (float(self.decay(np.array(1.0))), _Decay(self.spacing))}
+
+    def describe(self) -> dict[str, str]:
+        return {"Lag unit": "1 day"} if self.in_days else {}
+
+
+@dataclass(frozen=True)
+class ARMA(_Stepped):
+    """A stationary and invertible ARMA(p, q) process, with its exact likelihood.
+
+    The errors follow uₜ = ar₁uₜ₋₁ + … + eₜ + ma₁eₜ₋₁ + …, and the scale is the variance of u.
+
+    Parameters
+    ----------
+    p, q : int
+        The autoregressive and moving-average orders.
+    time, group, step, by
+        As for `AR1`.
+    ar, ma : sequence of float, optional
+        Fix the coefficients.
+    """
+
+    p: int
+    q: int
+    time: str | None = column(None)
+    group: Names | None = None
+    ar: Value = None
+    ma: Value = None
+
+    def __post_init__(self) -> None:
+        if (
+            not all(isinstance(k, int | np.integer) and k >= 0 for k in (self.p, self.q))
+            or self.p + self.q == 0
+        ):
+            raise OptionError(
+                f"ARMA needs whole orders p, q ≥ 0, not both 0, and got {self.p!r}, {self.q!r}."
+            )
+
+    def cov(self, a: Rows, b: Rows) -> Array:
+        lags = lag(a, b)
+        return Process(self.ar, self.ma).correlations(lags.max()).take(lags, mode="clip")
+
+    def parameters(self) -> dict[str, Parameter]:
+        tries = (-0.95, -0.6, 0.0, 0.6, 0.95) if self.q else (0.1, 0.7)
+        ma_tries = (-0.99, -0.8, -0.35, 0.35, 0.8, 0.99)
+        return {
+            "ar": coefficient(tries, self.p, Stationary()),
+            "ma": coefficient(ma_tries, self.q, Stationary(-1)),
+        }
+
+    @property
+    def searches(self) -> int:
+        return 8 if self.p and self.q else 3 if self.q else 1
+
+    def report(self, variance: float) -> Report:
+        parts = {"ar": self.ar, "ma": self.ma}
+        return {
+            f"{name}{i + 1}": (value, FISHER if len(values) == 1 else Linear())
+            for name, values in parts.items()
+            for i, value in enumerate(values)
+        }
+
+    def factor(self, prepared: Timeline, noise: Array | None) -> Factor:
+        process = Process(self.ar, self.ma)
+        if noise is None and prepared.is_regular:
+            return Ansley(process, prepared)
+        return prepared.state_space(process.transitions(prepared.distinct[0]), process.state, noise)
+
+    @property
+    def reach(self) -> int | None:
+        roots = np.concatenate([np.roots(np.append(1, -self.ar)), np.roots(np.append(1, self.ma)), [0.1]])
+        return self.p + self.q + int(np.log(1e-15) / np.log(min(abs(roots).max(), 1 - 1e-9)))

@@ -1,0 +1,280 @@
+"""Variance functions: rows that are independent, but not equally variable."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from ..design.columns import Column, Names
+from ..errors import SigmaError, listing
+from ..linalg.arrays import Array
+from .parameters import Linear, Log, Parameter, Value, column
+from .rows import Rows
+from .structure import Report, Sources, Structure, learnt, level_name, plain_feature
+
+
+@dataclass(frozen=True)
+class VarianceFunction(Structure):
+    """A structure that gives each row a variance: diagonal on its own, and a scaling in a product.
+
+    Subclass it as you would `Structure`, and write `variance` in place of ``cov``.
+
+    Parameters
+    ----------
+    by : str or list of str, optional
+        Gives each level its own parameters; the scale stays common.
+    """
+
+    levels: Any = learnt()
+
+    is_scaling = True
+
+    def variance(self, rows: Rows) -> Array:
+        """The variance of each row, up to the common scale.
+
+        Parameters
+        ----------
+        rows : Rows
+            Each declared column is an attribute. With ``by``, a parameter is a vector with a value
+            for each level, and ``self.per_row(parameter, rows)`` spreads it over the rows.
+
+        Returns
+        -------
+        ndarray
+        """
+        raise NotImplementedError(f"{type(self).__name__} must define variance(rows).")
+
+    def cov(self, a: Rows, b: Rows) -> Array:
+        return np.sqrt(self.variance(a)) * np.sqrt(self.variance(b))
+
+    def per_row(self, value: Any, rows: Rows) -> Any:
+        """Each row's value of a parameter."""
+        return value[rows.by] if np.ndim(value) else value
+
+    def learn(self, columns: Sources) -> Self:
+        return self.replace(levels=columns["by"].used_levels() if "by" in columns else None)
+
+    def parameters(self) -> dict[str, Parameter]:
+        return {name: self._by_level(name, p) for name, p in super().parameters().items()}
+
+    def _by_level(self, name: str, p: Parameter) -> Parameter:
+        if self.levels is None or np.isscalar(getattr(self, name)):
+            return p
+        return Parameter(p.link, p.start, p.edges, (), len(self.levels))
+
+    def report(self, variance: float) -> Report:
+        out: Report = {}
+        for name, (value, link) in super().report(variance).items():
+            names = [f"{name}[{level_name(level)}]" for level in self.levels] if np.ndim(value) else [name]
+            out |= {label: (number, link) for label, number in zip(names, np.atleast_1d(value))}
+        return out
+
+    @property
+    def searches(self) -> int:
+        return 1
+
+
+def positive_values(column: Column, what: str = "variance") -> Array:
+    """The values of a column of variances or weights."""
+    values = column.numbers()
+    if not values.min() > 0:
+        fault = "zero" if values.min() == 0 else "negative"
+        raise SigmaError(
+            f"Every {what} must be positive, and {column.name} is {fault} in {(values <= 0).sum():,} of the rows "
+            f"(smallest {values.min():g}). Correct them, or leave those rows out with subset=."
+        )
+    return values
+
+
+@dataclass(frozen=True)
+class VarFixed(VarianceFunction):
+    """Variance proportional to a column.
+
+    Parameters
+    ----------
+    on : str
+        A column of positive numbers.
+    """
+
+    on: str = column()
+
+    def features(self, columns: Sources) -> dict[str, Array]:
+        return {"on": positive_values(columns["on"])}
+
+    def variance(self, rows: Rows) -> Array:
+        return rows.on
+
+
+@dataclass(frozen=True)
+class VarIdent(VarianceFunction):
+    """One variance for each level. Reports ``sd_ratio[level]``, relative to the first level.
+
+    Parameters
+    ----------
+    by : str or list of str
+        The column or columns whose levels differ in variance.
+    ratio : sequence or dict, optional
+        Fixes the ratios of standard deviations of all levels after the first.
+    """
+
+    by: Names = column()
+    ratio: Value = None
+
+    def learn(self, columns: Sources) -> Self:
+        if "by" not in columns:
+            raise SigmaError("VarIdent needs the column whose levels differ in variance.")
+        learnt = super().learn(columns)
+        if not isinstance(self.ratio, dict | pd.Series):
+            return learnt
+        if unknown := [level for level, _ in self.ratio.items() if level not in learnt.levels]:
+            raise SigmaError(f"ratio names {listing(unknown)}, but the levels are {listing(learnt.levels)}.")
+        ratios = np.array([self.ratio.get(level, 1.0) for level in learnt.levels], float)
+        return learnt.replace(ratio=ratios[1:] / ratios[0])
+
+    def parameters(self) -> dict[str, Parameter]:
+        return {"ratio": Parameter(Log(), size=len(self.levels) - 1)}
+
+    def guess(self, rows: Rows, residual: Array) -> dict[str, Any]:
+        sd = level_sds(rows.by, residual, len(self.levels))
+        return {"ratio": sd[1:] / sd[0]}
+
+    def variance(self, rows: Rows) -> Array:
+        return np.append(1.0, self.ratio**2)[rows.by]
+
+    def report(self, variance: float) -> Report:
+        return {f"sd_ratio[{level_name(level)}]": (r, Log()) for level, r in zip(self.levels[1:], self.ratio)}
+
+
+def level_sds(levels: Array, residual: Array, count: int) -> Array:
+    """The root mean square of each level, kept away from zero."""
+    squares = np.bincount(levels, residual**2, count) + 1e-3 * np.mean(residual**2)
+    return np.sqrt(squares / (np.bincount(levels, minlength=count) + 1e-3))
+
+
+@dataclass(frozen=True)
+class _On:
+    """A base of its own, because a dataclass orders its arguments by base, and `on` goes before `by`."""
+
+    on: str | None = column(None)
+
+
+@dataclass(frozen=True)
+class _Covariate(VarianceFunction, _On):
+    """A variance that follows a column or the fitted values."""
+
+    by: Names | None = None
+
+    @property
+    def uses_fitted(self) -> bool:
+        return self.on is None
+
+
+@dataclass(frozen=True)
+class VarPower(_Covariate):
+    """Standard deviation proportional to ``|v| ** power``.
+
+    Parameters
+    ----------
+    on : str, optional
+        The column v; by default, the fitted values. It must not be zero.
+    by : str or list of str, optional
+        Gives each level its own power.
+    power : float, optional
+        Fixes the power.
+    """
+
+    power: Value = None
+
+    def features(self, columns: Sources) -> dict[str, Array]:
+        size = abs(columns["on"].numbers())
+        if not size.min() > 0:
+            raise SigmaError(
+                f"VarPower gives a variance of zero where {columns['on'].name} is 0, as it is in "
+                f"{(size == 0).sum():,} of the rows. Use VarConstPower or VarExp."
+            )
+        return {"log_size": np.log(size)}
+
+    def parameters(self) -> dict[str, Parameter]:
+        return {"power": self._by_level("power", Parameter(Linear(), edges=(-50.0, 50.0)))}
+
+    def variance(self, rows: Rows) -> Array:
+        return np.exp(2 * self.per_row(self.power, rows) * rows.log_size)
+
+
+@dataclass(frozen=True)
+class VarExp(_Covariate):
+    """Standard deviation proportional to ``exp(rate * v)``.
+
+    Parameters
+    ----------
+    on : str, optional
+        The column v, with dates in days; by default, the fitted values.
+    by : str or list of str, optional
+        Gives each level its own rate.
+    rate : float, optional
+        Fixes the rate.
+
+    Notes
+    -----
+    The scale is the variance at v = 0, unless that is more than ten standard deviations from the
+    mean of v, as with years: then it is the variance at the mean, so that nothing overflows.
+    """
+
+    rate: Value = None
+    origin: float = learnt(0.0)
+    spread: float = learnt(1.0)
+
+    def learn(self, columns: Sources) -> Self:
+        values = self.features(columns)["on"]
+        spread = float(values.std()) or 1.0
+        is_far = abs(values.mean()) > 10 * spread and "by" not in columns
+        return super().learn(columns).replace(spread=spread, origin=values.mean() if is_far else 0.0)
+
+    def features(self, columns: Sources) -> dict[str, Array]:
+        on = columns["on"]
+        return {"on": (plain_feature(on) if on.kind == "date" else on.numbers()) - self.origin}
+
+    def parameters(self) -> dict[str, Parameter]:
+        return {"rate": self._by_level("rate", Parameter(Linear(1 / self.spread)))}
+
+    def variance(self, rows: Rows) -> Array:
+        return np.exp(2 * self.per_row(self.rate, rows) * rows.on)
+
+
+@dataclass(frozen=True)
+class VarConstPower(_Covariate):
+    """Standard deviation proportional to ``const + |v| ** power``.
+
+    Parameters
+    ----------
+    on : str, optional
+        The column v; by default, the fitted values.
+    by : str or list of str, optional
+        Gives each level its own constant and power.
+    const, power : float, optional
+        Fix the parameters.
+    """
+
+    const: Value = None
+    power: Value = None
+    typical: float = learnt(1.0)
+
+    def learn(self, columns: Sources) -> Self:
+        return super().learn(columns).replace(typical=float(self.features(columns)["size"].mean()) or 1.0)
+
+    def features(self, columns: Sources) -> dict[str, Array]:
+        return {"size": abs(columns["on"].numbers())}
+
+    def parameters(self) -> dict[str, Parameter]:
+        unit = self.typical ** (self.power if np.isscalar(self.power) else 1)  # type: ignore[operator]
+        const = Parameter(Log(unit), edges=(-np.inf, 200.0), tries=(-2.0, 0.0))
+        power = Parameter(Linear(), 1.0, (-25.0, 25.0), tries=(-1.0, 0.5, 1.0, 2.0))
+        return {"const": self._by_level("const", const), "power": self._by_level("power", power)}
+
+    def variance(self, rows: Rows) -> Array:
+        return (self.per_row(self.const, rows) + rows.size ** self.per_row(self.power, rows)) ** 2
+
+    @property
+    def searches(self) -> int:
+        return 3
