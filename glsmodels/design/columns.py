@@ -178,7 +178,7 @@ def _by_content(values: pd.Series, name: str) -> Column:
     if holds == "complex":
         raise DataError(f"{name} holds complex numbers. Model the real and imaginary parts separately.")
     codes, levels = pd.factorize(values, sort=True)
-    return Column(name, "text", codes, pd.Index(levels.tolist(), tupleize_cols=False), _if_any(codes < 0))
+    return Column(name, "text", codes, levels, _if_any(codes < 0))
 
 
 _CONTENT_OF_KIND = {"f": "floating", "M": "datetime", "m": "timedelta"}

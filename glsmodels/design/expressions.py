@@ -252,7 +252,7 @@ class Evaluator:
             n: _Module(v.__name__) if isinstance(v, ModuleType) else v for n, v in self.constants.items()
         }
         memory = {s: _State(v) if hasattr(v, "memorize_chunk") else v for s, v in self.memory.items()}
-        return {**vars(self), "constants": constants, "memory": memory}
+        return {**vars(self), "constants": constants, "memory": memory, "pending": None}
 
 
 def _operand(column: Column, whole: bool) -> Any:

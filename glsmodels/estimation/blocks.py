@@ -9,7 +9,7 @@ import numpy as np
 
 from ..errors import require_memory
 from ..linalg.arrays import Array, chunks
-from ..linalg.dense import BlockDiagonal, Stack, each, factor_stack
+from ..linalg.dense import BlockDiagonal, Stack, each, factor_stack, product
 from ..linalg.factor import Factor
 from ..linalg.grouping import (
     argsort,
@@ -189,13 +189,14 @@ class BlockPiece(Piece):
         return Expansion(gradient, hessian, slopes, request.is_final)
 
     def _kernel_curvature(self, request: Request, adjoints: list[tuple[Batch, Array]]) -> Array:
-        def paired(theta: Array) -> Array:
-            kernel = self.covariance.at(theta)
-            return np.array(
-                sum(np.vdot(adjoint, kernel.cov(batch.a, batch.b)) for batch, adjoint in adjoints)
-            )
+        centre = self.covariance.at(request.theta)
+        fixed = [(batch, adjoint, centre.cov(batch.a, batch.b)) for batch, adjoint in adjoints]
 
-        return differences(paired, request.theta, request.free, paired(request.theta), 2e-4, True)[1]
+        def paired(theta: Array) -> Array:
+            cov = self.covariance.at(theta).cov
+            return np.array(sum(np.einsum("tij,tij", adjoint, cov(b.a, b.b) - v) for b, adjoint, v in fixed))
+
+        return differences(paired, request.theta, request.free, np.zeros(()), 1e-3, True)[1]
 
 
 class _Derivatives:
@@ -221,7 +222,7 @@ class _Derivatives:
         solved = self.solved[:, :, self.weights > 0]
         if not by_pattern or len(self.precision) == 1:
             columns = solved.transpose(1, 0, 2).reshape(solved.shape[1], -1)
-            return (columns @ columns.T.copy())[None]
+            return product(columns[None], columns.T.copy()[None])
         products = solved @ solved.mT.copy()
         if len(products) == len(self.precision):
             return products
@@ -245,14 +246,12 @@ class _Derivatives:
         return bool((abs(self.adjoint) <= 1e-6 * size[:, :, None] * size[:, None]).all())
 
     def gradient(self) -> Array:
-        templates, k = self.change.shape[:2]
-        inner = self.change.reshape(templates, k, -1) @ self.adjoint.reshape(templates, -1, 1)
-        return inner.sum(axis=(0, 2)) / (2 * KERNEL_STEP)
+        return np.einsum("tkij,tij->k", self.change, self.adjoint) / (2 * KERNEL_STEP)
 
     def _pushed(self, solved: Array, which: Array) -> Array:
         """dV · solved, as (block, parameter, slot, column)."""
         templates, k, m, _ = self.change.shape
-        pushed = each(self.change.reshape(templates, k * m, m), which) @ (solved / (2 * KERNEL_STEP))
+        pushed = product(each(self.change.reshape(templates, k * m, m), which), solved / (2 * KERNEL_STEP))
         return pushed.reshape(len(solved), k, m, -1)
 
     def average_information(self) -> tuple[Array, Array]:
@@ -290,7 +289,8 @@ class _Derivatives:
             pairs = (self.precision.reshape(-1, m * m).T @ other.reshape(-1, m * m)).reshape(m, m, m, m)
             flat = self.change.reshape(k, m * m)
             return flat @ pairs.transpose(0, 2, 1, 3).reshape(m * m, -1) @ flat.T / (2 * KERNEL_STEP) ** 2
-        left, right = self.precision[:, None] @ self.change, self.change @ other[:, None]
-        return (left.reshape(len(left), k, -1) @ right.reshape(len(left), k, -1).mT).sum(axis=0) / (
-            2 * KERNEL_STEP
-        ) ** 2
+        pairs = [
+            (product(self.precision, change), product(change, other)) for change in self.change.swapaxes(0, 1)
+        ]
+        left, right = (np.reshape(side, (k, -1)) for side in zip(*pairs))
+        return product(left[None], right.T[None])[0] / (2 * KERNEL_STEP) ** 2

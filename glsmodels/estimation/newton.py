@@ -103,7 +103,7 @@ class Newton:
         size = abs(step).max(initial=0)
         if self.rough:
             return abs(gain) < 2e-3
-        return abs(gain) < 1e-10 or (size < (3e-4 if is_newton else 4e-6) and gain < 0.1)
+        return abs(gain) < 1e-12 or (size < (3e-4 if is_newton else 1e-6) and gain < 0.1)
 
     def _line_search(self, point: Optimum, free: Array, step: Array, gain: float) -> tuple[Optimum, float]:
         length = 1.0

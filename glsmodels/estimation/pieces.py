@@ -19,6 +19,8 @@ from ..linalg.lstsq import stacked, triangle
 from ..sigma.covariance import Covariance
 from ..sigma.rows import Table
 
+FEW_PARAMETERS = 4  # beyond this, differencing the whole likelihood costs more than blocks' derivatives
+
 
 @dataclass(frozen=True)
 class Request:

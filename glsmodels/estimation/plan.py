@@ -11,16 +11,15 @@ from ..linalg.neighbors import coarse_to_fine
 from ..sigma.covariance import Covariance, Term
 from ..sigma.rows import Table
 from .blocks import Blocks
-from .pieces import Solver
-from .solvers import Independent, Intercepts, Rotation, Special, Split
+from .intercepts import Effect, Intercepts
+from .pieces import FEW_PARAMETERS, Solver
+from .solvers import Independent, Rotation, Special, Split
 from .windows import markov, vecchia
-
-FEW_PARAMETERS = 4  # beyond this, differencing the whole likelihood costs more than blocks' derivatives
 
 
 def plan(covariance: Covariance, rows: Table) -> Solver:
     """The fastest solver that applies."""
-    if not covariance.kernels and not _has_few_variances(covariance, rows):
+    if not covariance.kernels:
         return Independent(covariance, rows)
     blocks = renumber(covariance.blocks(rows))
     if strata := _strata(covariance, rows, blocks):
@@ -32,15 +31,6 @@ def plan(covariance: Covariance, rows: Table) -> Solver:
     if order is None:
         return _plan_sorted(covariance, rows, blocks)
     return Split(covariance, rows, [(order, _plan_sorted(covariance, rows.take(order), blocks[order]))])
-
-
-def _has_few_variances(covariance: Covariance, rows: Table) -> bool:
-    """Whether independent rows are worth treating as blocks of one, which compress."""
-    k = covariance.used.sum()
-    if k == 0 or len(rows) < 2000:
-        return k > FEW_PARAMETERS
-    sample = rows[:: len(rows) // 1000]
-    return k > FEW_PARAMETERS or joint_codes(covariance.keys(sample), len(sample)).max() < 200
 
 
 def _strata(covariance: Covariance, rows: Table, blocks: Array) -> list[tuple[Array, Covariance]]:
@@ -83,7 +73,7 @@ def _plan_sorted(covariance: Covariance, rows: Table, blocks: Array) -> Solver:
     leaf = covariance.kernels[0] if len(covariance.kernels) == len(correlated) == 1 else None
     is_alone = len(covariance.terms) == 1
     has_many_parameters = k > FEW_PARAMETERS and largest <= 64 and count >= 8
-    if not correlated or has_many_parameters:
+    if has_many_parameters:
         return Blocks(covariance, rows, blocks)
     if leaf and is_alone and leaf.structure.is_markov:
         return markov(covariance, rows, blocks)
@@ -114,16 +104,15 @@ def _with_intercepts(covariance: Covariance, rows: Table, shared: list[Term]) ->
     if not rest:
         raise SigmaError("Random intercepts alone are singular. Add + Identity().")
     base = covariance.only(rest)
-    effects = sorted(
-        ((term, covariance.groups(rows, term)) for term in shared), key=lambda effect: -effect[1].max()
+    pairs = sorted(
+        ((term, covariance.groups(rows, term)) for term in shared), key=lambda pair: -pair[1].max()
     )
-    nested, crossed, blocks = [], [], base.blocks(rows)
-    for term, groups in effects:
-        if is_nested(blocks, groups):
-            nested.append((term, groups))
-            blocks = groups
-        else:
-            crossed.append((term, groups))
-    if crossed and not base.kernels and not partial:
-        nested, crossed = [], effects  # over a diagonal base, the loadings stay sparse
-    return Intercepts(covariance, rows, plan(base, rows), nested, crossed)
+    effects, blocks = [], base.blocks(rows)
+    for term, groups in pairs:
+        effects.append(Effect(term, groups, is_nested(blocks, groups)))
+        blocks = groups if effects[-1].is_nested else blocks
+    if not (base.kernels or partial or all(effect.is_nested for effect in effects)):
+        effects = [
+            replace(effect, is_nested=False) for effect in effects
+        ]  # on a diagonal, loadings stay sparse
+    return Intercepts(covariance, rows, plan(base, rows), effects)

@@ -76,6 +76,5 @@ def regroup(data: Any, key: list) -> list[Part]:
 
 
 def unite(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
-    """One frame from parts of partitions, with the union of their categories."""
-    methods = import_extra("dask.dataframe.dispatch", "dask")
-    return methods.concat([frame for frame in frames if len(frame)], uniform=True, ignore_order=False)
+    """One frame from parts of partitions. Categories that differ between them become plain values."""
+    return pd.concat([frame for frame in frames if len(frame)])

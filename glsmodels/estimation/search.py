@@ -52,7 +52,7 @@ def best_optimum(likelihood: Likelihood, sample: Sample, start: Array, rough: bo
     if piloted:
         starts = _promising(likelihood.value, [*piloted, start], margin=4)
     else:
-        starts = _grid_starts(likelihood.value, space, start, math.ceil(space.searches / (2 if rough else 1)))
+        starts = _grid_starts(likelihood, space, start, math.ceil(space.searches / (2 if rough else 1)))
     if not starts:
         raise SigmaError(
             "Σ is not positive definite at any starting value. Check for rows that repeat one another, "
@@ -78,7 +78,7 @@ def _promising(value: Callable[[Array], float], starts: list[Array], margin: flo
     return [starts[i] for i in np.argsort(values) if values[i] < values.min() + margin]
 
 
-def _grid_starts(value: Callable[[Array], float], space: Space, start: Array, count: int) -> list[Array]:
+def _grid_starts(likelihood: Likelihood, space: Space, start: Array, count: int) -> list[Array]:
     """The grid's local minima, then its other best points."""
     tried = [i for i, tries in enumerate(space.tries) if len(tries)]
     sizes = [len(space.tries[i]) for i in tried]
@@ -89,12 +89,14 @@ def _grid_starts(value: Callable[[Array], float], space: Space, start: Array, co
     points = np.tile(start, (len(cells), 1))
     for i, cell in zip(tried, cells.T):
         points[:, i] = np.take(space.tries[i], cell) + (start[i] - space.start[i])
-    values = np.array([value(space.clip(point)) for point in points])
+    values = np.array([likelihood.value(space.clip(point)) for point in points])
     adjacent = abs(cells[:, None] - cells).sum(axis=2) <= 1
     is_minimum = values <= np.where(adjacent, values, np.inf).min(axis=1)
-    best = [points[i] for i in np.lexsort((values, ~is_minimum)) if np.isfinite(values[i])]
-    wanted = min(count, int((is_minimum & np.isfinite(values)).sum()) + count // 4)
-    return best[:wanted] or _promising(value, [start], np.inf)
+    has_hope = values < values.min() + 12 + likelihood.nobs / 50
+    best = [points[i] for i in np.lexsort((values, ~is_minimum)) if has_hope[i]]
+    spare = count // 4 if likelihood.nobs < 200 else 0  # the fewer the rows, the bumpier the likelihood
+    wanted = min(count, int((is_minimum & has_hope).sum()) + spare)
+    return best[:wanted] or _promising(likelihood.value, [start], np.inf)
 
 
 def _pilot_starts(likelihood: Likelihood, sample: Sample, start: Array) -> list[Array]:

@@ -1,19 +1,18 @@
-"""Solvers for diagonal structures, those with a factor of their own, and sums with low-rank terms."""
+"""Solvers for diagonal structures, those with a factor of their own, and a matrix plus noise."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import scipy
-from numpy.linalg import LinAlgError
 
 from ..linalg.arrays import Array
 from ..linalg.factor import Diagonal, Factor, Scaled, Scattered
-from ..linalg.lowrank import LowRank, Nested
+from ..linalg.grouping import joint_codes
 from ..sigma.covariance import Covariance, Term
 from ..sigma.rows import Table
 from .blocks import Blocks
-from .pieces import Piece, Smooth, Solver
+from .pieces import FEW_PARAMETERS, Piece, Smooth, Solver
 
 
 class Split(Solver):
@@ -36,6 +35,15 @@ class Independent(Solver):
     def factor(self, theta: Array) -> Factor:
         return Diagonal(self.covariance.at(theta).variance(self.rows))
 
+    def pieces(self, z: Array) -> list[Piece]:
+        probe = self.rows[:: max(len(z) // 1000, 1)]
+        has_few_variances = len(z) > 2000 and joint_codes(self.covariance.keys(probe), len(probe)).max() < 200
+        if (
+            has_few_variances or self.covariance.used.sum() > FEW_PARAMETERS
+        ):  # as blocks of one, they compress
+            return Blocks(self.covariance, self.rows, np.arange(len(z))).pieces(z)
+        return super().pieces(z)
+
 
 class Special(Solver):
     """One structure's own factor, scaled by variance functions, plus diagonal terms."""
@@ -55,41 +63,6 @@ class Special(Solver):
             return Diagonal(noise)
         scaling = np.broadcast_to(weight * kernel.scaling(self.term, self.rows), noise.shape)
         return Scaled(scaling, structure.factor(self.prepared, noise / scaling if self.others else None))
-
-
-class Intercepts(Solver):
-    """A base plus effects shared within groups: `nested` ones from the finest up, then `crossed` ones."""
-
-    def __init__(
-        self,
-        covariance: Covariance,
-        rows: Table,
-        base: Solver,
-        nested: list[tuple[Term, Array]],
-        crossed: list[tuple[Term, Array]],
-    ) -> None:
-        super().__init__(covariance, rows)
-        self.base, self.nested, self.crossed = base, nested, crossed
-
-    def factor(self, theta: Array) -> Factor:
-        kernel, n = self.covariance.at(theta), len(self.rows)
-
-        def effect(term: Term) -> tuple[Array, float]:
-            loading = np.broadcast_to(np.sqrt(kernel.scaling(term, self.rows)), n)
-            return loading, kernel.weight(term) * kernel.structure(term.kernels[0]).common
-
-        factor = self.base.factor(theta)
-        for term, groups in self.nested:
-            factor = Nested(factor, groups, *effect(term))
-        if not self.crossed:
-            return factor
-        loadings = []
-        for term, groups in self.crossed:
-            loading, variance = effect(term)
-            if variance < 0:
-                raise LinAlgError("a crossed effect has a negative variance")
-            loadings.append(scipy.sparse.csr_array((loading * np.sqrt(variance), groups, np.arange(n + 1))))
-        return LowRank(factor, scipy.sparse.hstack(loadings, format="csr").tocsc())
 
 
 class Rotation(Blocks):

@@ -35,9 +35,15 @@ def explain(
 
     `joint` holds the fitted rows and then the new ones, and `linked` the terms that correlate them.
     """
-    n = rows.sample.nobs
+    n, blocks = rows.sample.nobs, renumber(linked.blocks(joint))
+    is_simple = len(linked.terms) == len(linked.kernels) == 1 and np.bincount(blocks[:n]).max() > 100
+    structure = rows.kernel.structure(linked.terms[0].kernels[0])
+    reach = structure.reach if is_simple and len(rows.sample.covariance.terms) == 1 else None
+    reach = reach if reach and reach < min(n / 8, 300) else None
+    if is_simple and structure.has_smoother and not reach:
+        return _smooth(rows, linked, joint, blocks, data, thetas)
     explained, carried = np.zeros((len(thetas), len(joint) - n)), np.zeros((len(joint) - n, data.shape[1]))
-    for near in _neighbourhoods(rows, linked, joint):
+    for near in _neighbourhoods(rows, linked, joint, blocks, reach):
         factors = [
             rows.factor
             if near.solver is rows.sample.solver and theta is rows.theta
@@ -67,9 +73,36 @@ def explain(
     return explained, carried
 
 
-def _neighbourhoods(rows: FittedRows, linked: Covariance, joint: Table) -> Iterator[_Neighbourhood]:
+def _smooth(
+    rows: FittedRows, linked: Covariance, joint: Table, blocks: Array, data: Array, thetas: list[Array]
+) -> tuple[Array, Array]:
+    """Factor old and new rows together, the new ones with so much noise that they tell nothing."""
+    sample, n, (term,) = rows.sample, rows.sample.nobs, linked.terms
+    order = argsort([blocks, *linked.keys(joint)], len(joint))
+    new, silence = np.argsort(order)[n:], 1e100
+    prepared = linked.kernels[0].structure.prepare(
+        joint.take(order).parts[linked.kernels[0].part], noisy=True
+    )
+    explained, carried = np.zeros((len(thetas), len(new))), np.zeros((len(new), data.shape[1]))
+    for i, theta in enumerate(thetas):
+        kernel = sample.covariance.at(theta)
+        if not kernel.weight(term):
+            continue
+        scaling = np.broadcast_to(kernel.weight(term) * kernel.scaling(term, joint), len(joint))
+        noise = kernel.variance(sample.rows, [other for other in sample.covariance.terms if other != term])
+        noise = np.append(noise / scaling[:n], np.full(len(new), silence))
+        factor = kernel.structure(term.kernels[0]).factor(prepared, noise[order])
+        explained[i] = kernel.variance(joint[n:], [term]) - scaling[n:] * factor.signal_variance()[new]
+        if i == 0:
+            sd = np.sqrt(scaling)[:, None]
+            carried = -silence * sd[n:] * factor.solve(np.vstack([data / sd[:n], carried])[order])[new]
+    return explained, carried
+
+
+def _neighbourhoods(
+    rows: FittedRows, linked: Covariance, joint: Table, blocks: Array, reach: int | None
+) -> Iterator[_Neighbourhood]:
     sample, n = rows.sample, rows.sample.nobs
-    blocks = renumber(linked.blocks(joint))
     sizes = np.bincount(blocks[:n], minlength=blocks.max() + 1)
     new = np.flatnonzero(sizes[blocks[n:]])  # a new group learns nothing
     if not len(new):
@@ -84,9 +117,7 @@ def _neighbourhoods(rows: FittedRows, linked: Covariance, joint: Table) -> Itera
         codes = renumber(np.concatenate([blocks[old], blocks[n + new]]))
         return _Neighbourhood(solver, old, codes[: len(old)], new, codes[len(old) :])
 
-    is_simple = len(sample.covariance.terms) == len(linked.kernels) == 1
-    reach = rows.kernel.structure(linked.terms[0].kernels[0]).reach if is_simple else None
-    if reach is None or sizes.max() < 100 + 4 * reach:
+    if reach is None:
         yield among(np.flatnonzero(np.isin(blocks[:n], blocks[n + new])), new)
         return
     order = argsort([blocks, joint.parts[linked.kernels[0].part].time], len(joint))

@@ -7,7 +7,7 @@ import numpy as np
 import scipy
 from numpy.linalg import LinAlgError
 
-from .arrays import Array
+from .arrays import Array, chunks
 from .factor import Factor
 from .grouping import gather
 
@@ -25,6 +25,8 @@ class Dense(Factor):
         self.logdet = 2 * float(np.log(self.lower.diagonal()).sum())
 
     def whiten(self, a: Array, transpose: bool = False) -> Array:
+        if a.shape[1] == 1:
+            return scipy.linalg.blas.dtrsv(self.lower, a[:, 0], lower=True, trans=transpose)[:, None]
         return scipy.linalg.blas.dtrsm(1.0, self.lower, a, lower=True, trans_a=transpose)
 
     def color(self, a: Array, transpose: bool = False) -> Array:
@@ -32,13 +34,27 @@ class Dense(Factor):
 
     def inverse(self) -> Array:
         """V⁻¹."""
-        half = np.tril(scipy.linalg.lapack.dpotri(self.lower, lower=True)[0])
-        full = half + half.T
-        np.fill_diagonal(full, half.diagonal())
-        return full
+        inverse = scipy.linalg.lapack.dpotri(self.lower, lower=True)[0]
+        for part in chunks(self.size, 1, 64):  # mirror the lower triangle, in strips that stay in cache
+            inverse[part, part] = np.tril(inverse[part, part]) + np.tril(inverse[part, part], -1).T
+            inverse[part, part.stop :] = inverse[part.stop :, part].T
+        return inverse.T
 
     def precision_diagonal(self) -> Array:
         return scipy.linalg.lapack.dpotri(self.lower, lower=True)[0].diagonal().copy()
+
+
+def product(a: Array, b: Array) -> Array:
+    """a @ b for stacks of matrices.
+
+    NumPy and SciPy each bring a BLAS whose threads spin for a while after a call. Large products go
+    through SciPy's, like the factorisations around them, so that the two do not fight for the cores.
+    """
+    if len(a) > 1 or len(b) > 1 or max(a.size, b.size, a.shape[1] * b.shape[2]) < 5000:
+        return a @ b
+    left, right = (m[0].T if m[0].flags.c_contiguous else m[0] for m in (a, b))
+    flipped = [not m[0].flags.c_contiguous for m in (b, a)]
+    return scipy.linalg.blas.dgemm(1.0, right, left, trans_a=flipped[0], trans_b=flipped[1]).T[None]
 
 
 def each(stack: Array, which: Array) -> Array:

@@ -102,6 +102,8 @@ def group_sums(codes: Array, a: Array, count: int = 0) -> Array:
 
 def group_minima(codes: Array, values: Array) -> Array:
     """The smallest value of each code."""
+    if not codes.any():
+        return values.min(keepdims=True)
     smallest = np.full(codes.max() + 1, values.max())
     np.minimum.at(smallest, codes, values)
     return smallest

@@ -54,7 +54,7 @@ class Nested(Factor):
 class LowRank(Factor):
     """base + ZZᵀ for a sparse Z, by Andrews' square-root update.
 
-    With U the whitened Z and I + UᵀU = MMᵀ, the root of I + UUᵀ is I + U(M + I)⁻ᵀUᵀ.
+    With U the whitened Z and I + UᵀU = MMᵀ, the root of I + UUᵀ is I + U(M + I)⁻¹Uᵀ.
     """
 
     def __init__(self, base: Factor, loadings: Sparse) -> None:
@@ -80,8 +80,8 @@ class LowRank(Factor):
     def color(self, a: Array, transpose: bool = False) -> Array:
         if transpose:
             a = self.base.color(a, transpose)
-            return a + self.u @ _solve(self.shifted, self.u.T @ a)
-        return self.base.color(a + self.u @ _solve(self.shifted, self.u.T @ a, transpose=True))
+            return a + self.u @ _solve(self.shifted, self.u.T @ a, transpose)
+        return self.base.color(a + self.u @ _solve(self.shifted, self.u.T @ a))
 
     def precision_diagonal(self) -> Array:
         q = self.u.shape[1]

@@ -131,7 +131,11 @@ class Solution:
         return (abs(contrasts - basic @ self.functions) <= 1e-8 * size + noise).all(axis=1)
 
     def refined(self, z: Array) -> "Solution":
-        """Correct the solution once, with residuals of z = [X y] in twice the working precision."""
+        """Correct the solution once, with products of z = [X y] in twice the working precision."""
+        design, root = self.design, self.root
+        if abs(root * self.norms[:, None]).max(initial=0) > 1e3 and z.size * self.rank < 2e6:
+            again = triangle(np.column_stack([_exact_dot(z.T[:-1], column[:, None])[0] for column in root.T]))
+            design, root = again @ design, root @ invert_upper(again)
         weights = np.append(-self.coefficients, 1.0)
         slope, slope_error, rss = np.zeros(len(weights)), np.zeros(len(weights)), 0.0
         for part in chunks(len(z), z.shape[1], 2**14):
@@ -141,10 +145,10 @@ class Solution:
             slope, carry = _two_sum(slope, high)
             slope_error += carry + low + rows @ residual_error
             rss += residual @ residual
-        step = (slope + slope_error)[:-1] @ self.root
-        coefficients = self.coefficients + self.root @ step
+        step = (slope + slope_error)[:-1] @ root
+        coefficients = self.coefficients + root @ step
         rss = max(float(rss - step @ step), 0.0)
-        return Solution(self.kept, self.design, self.root, self.design @ coefficients, coefficients, rss)
+        return Solution(self.kept, design, root, design @ coefficients, coefficients, rss)
 
 
 def _two_sum(a: Array, b: Array) -> tuple[Array, Array]:

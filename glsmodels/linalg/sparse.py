@@ -5,7 +5,7 @@ import scipy
 from numpy.linalg import LinAlgError
 
 from .arrays import Array, Sparse
-from .banded import Banded
+from .banded import Banded, band_cholesky
 from .dense import BlockDiagonal, Dense, factor_stack
 from .factor import Diagonal, Factor, permuted
 from .grouping import padded_groups
@@ -81,7 +81,7 @@ def _banded(row: Array, column: Array, values: Array, n: int) -> Banded:
     below = offset >= 0
     bands = np.zeros((offset.max() + 1, n), order="F")
     bands[offset[below], column[below]] = values[below]
-    return Banded(bands)
+    return Banded(band_cholesky(bands))
 
 
 def _blocks(entries: Sparse, groups: Array) -> BlockDiagonal:

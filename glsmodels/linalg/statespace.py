@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import scipy
 from numpy.linalg import LinAlgError
 
 from .arrays import Array
@@ -18,7 +19,7 @@ class StateSpace(Factor):
 
     def __init__(self, transition: Array, shock: Array, noise: Array) -> None:
         self.size = len(noise)
-        self.transition = transition
+        self.transition, self.noise = transition, noise
         self.gain, variance = _innovations(transition, shock, noise)
         if not (variance > 0).all():
             raise LinAlgError("not positive definite")
@@ -37,13 +38,22 @@ class StateSpace(Factor):
         return a * self.sd + self._forecast(self.transition, a * self.sd, transpose)
 
     def precision_diagonal(self) -> Array:
+        return self.sd[:, 0] ** -2 + self._later_information(self.gain)
+
+    def signal_variance(self) -> Array:
+        """The variance of each row's state, given all rows."""
+        filtered = self.noise[:, None] * self.gain
+        return filtered[:, 0] - self._later_information(filtered)
+
+    def _later_information(self, direction: Array) -> Array:
+        """What the rows after each one say of its state, along a direction."""
         n, r = self.gain.shape
         readout = self.transition[:, 0] / self.sd
         news = np.zeros((n, r * r, 1))
         news[:-1] = np.einsum("ni,nj->nij", readout[1:], readout[1:]).reshape(-1, r * r, 1)
         squared = np.einsum("nij,nkl->nikjl", self.corrected, self.corrected).reshape(n, r * r, r * r)
         later = _recur(squared, news, transpose=True).reshape(n, r, r)
-        return self.sd[:, 0] ** -2 + np.einsum("ni,nij,nj->n", self.gain, later, self.gain)
+        return np.einsum("ni,nij,nj->n", direction, later, direction)
 
     def _forecast(self, transition: Array, a: Array, transpose: bool) -> Array:
         """Feed `a` into the state through the gains, and read out each row's one-step forecast."""
@@ -64,7 +74,7 @@ def _recur(transition: Array, inputs: Array, transpose: bool) -> Array:
     bands = np.zeros((n, r, 2 * r))
     for j in range(r):
         bands[:-1, j, r - j : 2 * r - j] = -transition[1:, :, j]
-    states = band_solve(bands.reshape(n * r, 2 * r).T, inputs.reshape(n * r, columns), transpose, unit=True)
+    states = band_solve(bands.reshape(n * r, 2 * r).T, inputs.reshape(n * r, columns), transpose)
     return states.reshape(n, r, columns)
 
 
@@ -80,17 +90,17 @@ def _innovations(transition: Array, shock: Array, noise: Array) -> tuple[Array, 
     count = -(-n // length)
     steps = np.minimum(np.arange(count * length).reshape(count, length).T, n - 1)
     model = transition[steps], shock[steps], noise[steps]
-    starts = np.zeros((count, r, r))
+    starts, identity = np.zeros((count, r, r)), np.eye(r)
     gains, variances, ends = _filter(*model, starts)
 
-    carried, information = np.broadcast_to(np.eye(r), starts.shape), np.zeros_like(starts)
+    carried, information = np.broadcast_to(identity, starts.shape), np.zeros_like(starts)
     for step, gain, variance in zip(model[0], gains, variances):
         carried = step @ carried
         seen = carried[:, :1]
         information += seen.mT * (seen / variance[:, None, None])
         carried = carried - gain[:, :, None] * seen
     for j in range(count - 1):
-        informed = np.linalg.solve(np.eye(r) + starts[j] @ information[j], starts[j])
+        informed = scipy.linalg.lapack.dgesv(identity + starts[j] @ information[j], starts[j])[2]
         starts[j + 1] = ends[j] + carried[j] @ informed @ carried[j].T
 
     gains, variances, _ = _filter(*model, starts)
@@ -100,7 +110,7 @@ def _innovations(transition: Array, shock: Array, noise: Array) -> tuple[Array, 
 def _filter(transition: Array, shock: Array, noise: Array, state: Array) -> tuple[Array, Array, Array]:
     gains, variances = np.empty(transition.shape[:-1]), np.empty(noise.shape)
     for i, step in enumerate(transition):
-        state = step @ state @ step.mT + shock[i]
+        state = step @ (step @ state).mT.copy() + shock[i]
         variances[i] = state[:, 0, 0] + noise[i]
         gains[i] = state[:, 0] / variances[i, :, None]
         state = state - gains[i, :, :, None] * state[:, :1]

@@ -88,6 +88,7 @@ class TreeFactor(Factor):
         self.sin = np.sqrt(inflow[:-1] / total)
         self.shrink = 1 / np.sqrt(stretch)
         self.weight = 1 / np.sqrt(noise)[:, None]
+        self.kept, self.shock = kept, shock
 
     def whiten(self, a: Array, transpose: bool = False) -> Array:
         if transpose:
@@ -103,6 +104,14 @@ class TreeFactor(Factor):
         squares = self._down(np.ones((self.size, 1)), self.cos**2, self.sin**2, self.shrink**2, self.cos**2)
         return (self.weight**2 * squares)[:, 0]
 
+    def signal_variance(self) -> Array:
+        """The variance of each row's state, given all rows: a recursion from the root, by doubling."""
+        own = np.append(self.shock * self.shrink**2, 0)
+        inherited, above = np.append(self.kept * self.shrink**4, 0), np.append(self.layout.above, -1)
+        while above.max() >= 0:
+            own, inherited, above = own + inherited * own[above], inherited * inherited[above], above[above]
+        return own[self.layout.row_items]
+
     def _up(self, a: Array, scale: Array) -> Array:
         layout = self.layout
         items = np.empty((a.shape[1], len(scale) + 1))
@@ -110,7 +119,7 @@ class TreeFactor(Factor):
         bands = self._bands(self.cos, scale)
         for part, tops in zip(layout.rounds, layout.tops):
             own = items[:, part]
-            running = band_solve(bands[:, part], (own * (self.sin * scale)[part]).T, unit=True).T
+            running = band_solve(bands[:, part], (own * (self.sin * scale)[part]).T).T
             items[:, layout.above[tops]] = running.take(tops - part.start, axis=1)
             own *= -self.cos[part]
             own[:, 1:] += running[:, :-1] * self.sin[part][1:]
@@ -125,7 +134,7 @@ class TreeFactor(Factor):
             own = items[:, part]
             inputs = np.roll(own * sin[part], -1, axis=1)
             inputs[:, tops - part.start] = items[:, layout.above[tops]]
-            running = band_solve(bands[:, part], inputs.T, transpose=True, unit=True).T
+            running = band_solve(bands[:, part], inputs.T, transpose=True).T
             own *= turn[part]
             own += running * (sin * scale)[part]
         return items.take(layout.row_items, axis=1).T
@@ -146,11 +155,10 @@ def _accumulate(inflow: Array, kept: Array, shock: Array, first: Array, longest:
     a, c = np.zeros((2, len(b)))
     c[1:] = shock[:-1] * ~first[1:]
     a[1:] = kept[:-1] * ~first[1:] + b[1:] * c[1:]
-    span = 1
+    span, j = 1, np.flatnonzero(~first)
     while span < longest:
-        j = np.flatnonzero(a + c)
         a1, b1, c1, a2, b2, c2 = a[j], b[j], c[j], a[j - span], b[j - span], c[j - span]
         d = 1 / (c1 * b2 + 1)
         a[j], b[j], c[j] = (a1 * a2 + b1 * c2) * d, (a1 * b2 + b1) * d, (c1 * a2 + c2) * d
-        span *= 2
+        span, j = 2 * span, j[a[j] + c[j] > 0]
     return b

@@ -66,9 +66,9 @@ def _description(fit: "Results") -> list[tuple[str, str]]:
         count = estimate.block_count
         counts += f"; {count:,} independent groups" * (count > 1)
     rows.append(("Rows", counts))
-    method = fit.method.upper()
-    if len(estimate.theta):
-        method += ", converged" if fit.converged else ", NOT converged"
+    method = fit.method.upper() + (", converged" if fit.converged else ", NOT converged")
+    if not len(estimate.theta):
+        method = "least squares" + ", with the ML scale" * (fit.method == "ml" and not covariance.is_exact)
     errors = "" if fit.cov_type == "nonrobust" else f"{fit.cov_type} robust errors, "
     return [*rows, ("Method", method), ("Tests", errors + fit._uncertainty.description)]
 
@@ -156,7 +156,7 @@ def _statistics(fit: "Results") -> list[tuple[str, str]]:
         ]
         test = fit._overall
         if np.isinf(test.df_denom):
-            rows.append((f"χ²({test.df_num})", f"{number(test.statistic * test.df_num)}, {_p(test.pvalue)}"))
+            rows.append((f"Wald χ²({test.df_num})", f"{number(test.statistic * test.df_num)}, {_p(test.pvalue)}"))
         elif not np.isnan(test.statistic):
             df = f"{test.df_denom:.1f}".removesuffix(".0") if test.df_denom < 1000 else f"{test.df_denom:.0f}"
             rows.append((f"F({test.df_num}, {df})", f"{number(test.statistic)}, {_p(test.pvalue)}"))

@@ -68,7 +68,7 @@ class Summary:
 
     def as_text(self) -> str:
         """Plain text, within 80 columns for ordinary names."""
-        parts = [_text_table(table) if table.headers else _text_pairs(table) for table in self.tables]
+        parts = [_text_table(t) if t.headers else _text_pairs(t, in_columns=i > 0) for i, t in enumerate(self.tables)]
         parts = ["\n".join(filter(None, [table.title, part])) for table, part in zip(self.tables, parts)]
         if self.notes:
             parts.append("\n".join(textwrap.fill(note, WIDTH, subsequent_indent="  ") for note in self.notes))
@@ -124,7 +124,7 @@ def _one_line(text: str) -> str:
 def _tabulate(
     table: Table, style: Any, escape: Any = str, is_text: bool = False, numbers: str = "right"
 ) -> str:
-    from tabulate import tabulate
+    from tabulate import tabulate  # a tenth of the import time, which most programs never need
 
     rows = [[escape(_one_line(cell)) for cell in row] for row in table.rows]
     count = len(table.headers) or 2
@@ -158,11 +158,11 @@ def _on_points(cells: list[str]) -> list[str]:
     return padded if max(map(len, padded), default=0) <= 12 else cells
 
 
-def _text_pairs(table: Table) -> str:
-    """Long values on lines of their own, then short ones in two columns."""
+def _text_pairs(table: Table, in_columns: bool) -> str:
+    """Labels and values, in two columns if that is asked for and they fit."""
     pairs = [(label + ":", _one_line(value)) for label, value in table.rows]
     indent = max(len(label) for label, _ in pairs) + 1
-    if any(len(value) > WIDTH // 2 - indent - 2 for _, value in pairs) or len(pairs) < 6:
+    if any(len(value) > WIDTH // 2 - indent - 2 for _, value in pairs) or not in_columns:
         lines = (
             textwrap.fill(
                 value,

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..linalg.arrays import Array
-from ..linalg.banded import Banded, Filter
+from ..linalg.banded import Autoregression, Banded, band_cholesky
 from ..linalg.factor import Composed, Factor
 from ..linalg.statespace import StateSpace
 from .parameters import Link
@@ -65,6 +65,28 @@ class Process:
             states, jump = np.vstack([states, states @ jump]), jump @ jump
         return states[:, 0]
 
+    def filtered_root(self, longest: int) -> Array:
+        """The Cholesky factor of a series after the autoregressive filter: [d, i] is its entry (i, i − d).
+
+        Its rows tend to a limit, so it stops once they no longer change.
+        """
+        ar, ma, p = self.ar, self.ma, len(self.ar)
+        width = max(p - 1, len(ma) - 1)
+        gamma = np.append(self.correlations(p + width), np.zeros(p + width + 1))
+        length = min(longest, 128) + p + 2 * width + 1
+        while True:
+            bands = np.empty((width + 1, length))
+            for d, band in enumerate(bands):
+                band[:p] = gamma[d] - ar @ gamma[abs(d - np.arange(1, p + 1))]
+                band[: max(p - d, 0)] = gamma[d]  # the first p rows are not filtered
+                band[p:] = self.innovation * (ma[d:] @ ma[: max(len(ma) - d, 0)])
+            lower, rows = band_cholesky(bands), np.zeros_like(bands)
+            for d in range(width + 1):
+                rows[d, d:] = lower[d, : length - d]
+            if length >= longest or abs(rows[:, -1] - rows[:, length // 2]).max() <= 1e-15 * rows[0, -1]:
+                return rows
+            length = min(8 * length, longest)
+
     def transitions(self, gaps: Array) -> Array:
         """The state's transition over each whole number of steps."""
         out = np.tile(np.eye(len(self.step)), (len(gaps), 1, 1))
@@ -81,6 +103,7 @@ class Timeline:
     def __init__(self, times: Array, position: Array) -> None:
         self.position, self.starts = position, position == 0
         self.gaps = np.where(self.starts, 1, np.diff(times, prepend=times[0]))
+        self.longest = int(position.max()) + 1
         self.is_regular = bool((self.gaps == 1).all())
 
     @cached_property
@@ -100,22 +123,14 @@ class Ansley(Composed):
 
     def __init__(self, process: Process, timeline: Timeline) -> None:
         self.process, self.timeline = process, timeline
-        ar, ma, position = process.ar, process.ma, timeline.position
-        p, n = len(ar), len(position)
-        width = max(p - 1, len(ma) - 1)
-        gamma = np.append(process.correlations(p + width), np.zeros(p + width + 1))
-        # table[d, i] is the covariance between the filtered rows i - d and i of a series.
-        table = np.zeros((width + 1, p + width + 1))
-        for d in range(width + 1):
-            table[d, d:p] = gamma[d]
-            table[d, max(d, p) : p + d] = gamma[d] - ar @ gamma[abs(d - np.arange(1, p + 1))]
-            table[d, p + d :] = process.innovation * (ma[d:] @ ma[: max(len(ma) - d, 0)])
-        bands, filters = np.zeros((width + 1, n), order="F"), np.ones((p + 1, n))
-        for d in range(min(width + 1, n)):
-            bands[d, : n - d] = table[d].take(position[d:], mode="clip")
-        for d in range(1, min(p + 1, n)):
-            filters[d, : n - d] = -ar[d - 1] * (position[d:] >= p)
-        super().__init__(Filter(filters), Banded(bands))
+        position = timeline.position
+        n, head = len(position), process.filtered_root(timeline.longest)
+        bands = np.zeros((len(head), n), order="F")
+        for d in range(min(len(head), n)):
+            bands[d, : n - d] = head[d].take(position[d:], mode="clip")
+        super().__init__(
+            Autoregression(process.ar, np.flatnonzero(position < len(process.ar)), n), Banded(bands)
+        )
 
     def precision_diagonal(self) -> Array:
         transitions = self.process.transitions(self.timeline.distinct[0])

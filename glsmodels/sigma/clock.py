@@ -221,7 +221,7 @@ def telling_rows(column: Column, groups: Array) -> list[Array]:
     if isinstance(column.values, pd.DatetimeIndex):
         dates, wall = column.values, _wall(column.values)
         calendar = joint_codes(
-            [dates.day.values, dates.days_in_month.values, dates.weekday.values], len(dates)
+            [dates.day.values, dates.days_in_month.values, dates.day_of_week.values], len(dates)
         )
         hour = wall - wall.astype("M8[D]")
         rows += [

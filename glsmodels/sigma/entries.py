@@ -1,5 +1,6 @@
 """A checked, private copy of a supplied matrix: dense, or sparse if it is mostly zeros."""
 
+import itertools
 from functools import cached_property
 from typing import Any
 
@@ -8,7 +9,7 @@ import pandas as pd
 import scipy
 
 from ..errors import SigmaError, listing, require_memory
-from ..linalg.arrays import Array, Sparse
+from ..linalg.arrays import Array, Sparse, chunks
 from ..linalg.dense import Dense
 from ..linalg.factor import Factor
 from ..linalg.sparse import components, factor_sparse
@@ -138,25 +139,21 @@ def _check(matrix: Any, labels: pd.Index) -> None:
 
 
 def _suspects(matrix: Any) -> Any:
-    """Yield batches of places where an entry is not finite, or differs from its mirror image."""
+    """Yield batches of places where an entry is NaN, or differs from its mirror image."""
     if scipy.sparse.issparse(matrix):
         difference = (matrix - matrix.T).tocoo()
         if difference.nnz:
             yield difference.row, difference.col
         return
-    for top in range(0, len(matrix), TILE):
-        for left in range(top, len(matrix), TILE):
-            with np.errstate(invalid="ignore"):
-                difference = (
-                    matrix[top : top + TILE, left : left + TILE]
-                    - matrix[left : left + TILE, top : top + TILE].T
-                )
-            smallest = np.sqrt(
-                matrix.diagonal()[top : top + TILE].min() * matrix.diagonal()[left : left + TILE].min()
-            )
-            if not abs(difference).max() <= ASYMMETRY * smallest:
-                i, j = np.nonzero(difference)
-                yield i + top, j + left
+    sd = np.sqrt(matrix.diagonal())
+    for rows, columns in itertools.combinations_with_replacement(chunks(len(matrix), 1, TILE), 2):
+        above, below = matrix[rows, columns], matrix[columns, rows].T
+        if (above == below).all():
+            continue
+        with np.errstate(invalid="ignore"):
+            if not abs(above - below).max() <= ASYMMETRY * sd[rows].min() * sd[columns].min():
+                i, j = np.nonzero(above != below)
+                yield i + rows.start, j + columns.start
 
 
 def _not_finite(rows: pd.Index) -> str:

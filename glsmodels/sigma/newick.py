@@ -13,6 +13,7 @@ import pandas as pd
 
 from ..errors import SigmaError, import_extra, listing
 from ..linalg.arrays import Array
+from ..linalg.grouping import argsort, run_positions, run_starts
 from ..linalg.tree import follow
 
 _QUOTED = r"'(?:[^']|'')*'"
@@ -138,23 +139,27 @@ def _parse(text: str, translation: dict[str, str]) -> tuple[Any, dict[str, str]]
 
 def _flatten(root: Any, translation: dict[str, str]) -> Tree:
     """Walk with a stack, as Biopython's own walks recurse."""
-    clades, parents, stack, above = [], [], [root], [0]
+    counts, lengths, labels, stack = [], [], [], [root]
     while stack:
         clade = stack.pop()
-        parents.append(above.pop())
-        if children := clade.clades:
-            stack += children
-            above += [len(clades)] * len(children)
-        clades.append(clade)
-    parent = np.array(parents)
-    length = np.array([0.0, *(clade.branch_length for clade in clades[1:])], float)
-    tips = np.flatnonzero(np.bincount(parent[1:], minlength=len(parent)) == 0)
-    names = [clades[tip].name for tip in tips.tolist()]
-    names = [translation.get(name, name) for name in names] if translation else names
+        stack += clade.clades
+        counts.append(len(clade.clades))
+        lengths.append(clade.branch_length)
+        labels.append(clade.name)
+    children, length, names = np.array(counts), np.array([0.0, *lengths[1:]], float), np.array(labels, object)
+    if translation:
+        names = np.array([translation.get(label, label) for label in labels], object)
+    # Each node leaves the stack from a known height, and there the pushes and pops take turns.
+    height = np.cumsum(children - 1) - (children - 1)
+    pusher = np.repeat(np.arange(len(children)), children)
+    pushed_to = height[pusher] + run_positions(run_starts(pusher))
+    parent = np.zeros(len(children), np.intp)
+    parent[1 + argsort([height[1:]], len(pusher))] = pusher[argsort([pushed_to], len(pusher))]
+    tips = np.flatnonzero(children == 0)
     if not (length >= 0).all() or not length.any():
         bad = np.flatnonzero(~(length >= 0))
         fault = "negative branch lengths" if (length < 0).any() else "no branch lengths"
-        where = [translation.get(clades[i].name, clades[i].name) or "an inner node" for i in bad[:7]]
+        where = [names[i] or "an inner node" for i in bad[:7]]
         raise SigmaError(
             f"The tree has {fault}{f' above {listing(where)}' * bool(where)}. Give every branch one."
         )
@@ -163,4 +168,4 @@ def _flatten(root: Any, translation: dict[str, str]) -> Tree:
         depth, ancestor = depth + depth[ancestor], ancestor[ancestor]
     last = np.arange(len(parent))
     np.maximum.at(last, parent, last.copy())
-    return Tree(parent, depth, follow(last) + 1, tips, pd.Index(names, dtype=object))
+    return Tree(parent, depth, follow(last) + 1, tips, pd.Index(names[tips], dtype=object))

@@ -43,6 +43,8 @@ class Phylogenetic(Structure):
     alpha: Value = None
     height: float = learnt()
 
+    has_smoother = True
+
     def __post_init__(self) -> None:
         vars(self).update(
             model=choose("model", self.model, ("brownian", "lambda", "ou")), tree=read_tree(self.tree)

@@ -29,6 +29,7 @@ class _Series(Structure):
     """A stationary series in each group."""
 
     is_correlation = True
+    has_smoother = True
 
     def check(self, rows: Rows, refuse: Refuse, is_alone: bool) -> None:
         refuse(rows.time, "A series has one row at each time. Is group= missing?")
@@ -239,8 +240,13 @@ class ARMA(_Stepped):
         return Process(self.ar, self.ma).correlations(lags.max()).take(lags, mode="clip")
 
     def parameters(self) -> dict[str, Parameter]:
-        tries = (-0.95, -0.6, 0.0, 0.6, 0.95) if self.q else (0.1, 0.7)
-        ma_tries = (-0.99, -0.8, -0.35, 0.35, 0.8, 0.99)
+        tries: tuple[float, ...]
+        ma_tries: tuple[float, ...]
+        if self.p + self.q <= 2:  # optima hide near the corners, where the two parts almost cancel
+            tries, ma_tries = (-0.95, -0.6, 0.0, 0.6, 0.95), (-0.99, -0.8, -0.35, 0.35, 0.8, 0.99)
+        else:
+            tries, ma_tries = (-0.85, 0.05, 0.85), (-0.95, -0.4, 0.4, 0.95)
+        tries = tries if self.q else (0.1, 0.7)
         return {
             "ar": coefficient(tries, self.p, Stationary()),
             "ma": coefficient(ma_tries, self.q, Stationary(-1)),

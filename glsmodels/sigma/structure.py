@@ -66,6 +66,8 @@ class Structure:
     is_markov: ClassVar[bool] = False
     #: Two different rows of a group always have the covariance ``self.common``.
     is_exchangeable: ClassVar[bool] = False
+    #: Its factor with noise has ``signal_variance()``, so one pass predicts any number of rows.
+    has_smoother: ClassVar[bool] = False
 
     def cov(self, a: Rows, b: Rows) -> Array:
         """The covariance between rows.

@@ -1,0 +1,1 @@
+"""Benchmarks and simulation studies: ``python -m benchmarks --help``."""
