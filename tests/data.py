@@ -93,7 +93,7 @@ GROUPED = {
     "spatial-groups": gm.Spatial(XY, nugget=True, group="arm"),
     "nested": gm.Identity() + gm.RandomIntercept("site") + gm.RandomIntercept(["site", "g"]),
     "multilevel-meta": gm.Known("v", exact=True) + gm.Identity() + gm.RandomIntercept("g"),
-    "own": DampedCycle("t", "site"),
+    "own": DampedCycle("t", "arm"),
 }
 UNGROUPED = {
     "ar1": gm.AR1("t"),

@@ -39,7 +39,12 @@ def test_fit_is_gls_at_the_fitted_sigma(name, method):
     is_exact = "meta" in name
     assert fit.converged
     assert_allclose(fit.params, params, rtol=1e-7)
-    assert_allclose(fit.cov_params(), cov * (len(y) / fit.df_resid if method == "ml" and not is_exact else 1), rtol=1e-6, atol=1e-12)
+    assert_allclose(
+        fit.cov_params(),
+        cov * (len(y) / fit.df_resid if method == "ml" and not is_exact else 1),
+        rtol=1e-6,
+        atol=1e-12,
+    )
     llf = fit.llf_reml if method == "reml" else fit.llf
     assert llf == pytest.approx(dense.loglikelihood(x, y, sigma, method == "reml"), abs=1e-7)
     assert fit.wresid @ fit.wresid == pytest.approx(fit.ssr)
@@ -54,12 +59,16 @@ def test_estimate_is_a_stationary_point_with_the_right_curvature(name):
         theta = estimate.theta.copy()
         theta[estimate.free] += move[: len(estimate.free)]
         scale = estimate.scale * np.exp(move[len(estimate.free) :].sum())
-        return -2 * dense.loglikelihood(x, y, scale * estimate.covariance.at(theta).matrix(estimate.data.rows), True)
+        return -2 * dense.loglikelihood(
+            x, y, scale * estimate.covariance.at(theta).matrix(estimate.data.rows), True
+        )
 
     for direction in np.random.default_rng(0).normal(size=(3, count)):
         up, centre, down = (deviance(step * direction) for step in (1e-4, 0, -1e-4))
         assert (up - down) / 2e-4 == pytest.approx(0, abs=2e-3)
-        assert (up - 2 * centre + down) / 1e-8 == pytest.approx(direction @ estimate.derivatives.hessian @ direction, rel=2e-3, abs=1e-2)
+        assert (up - 2 * centre + down) / 1e-8 == pytest.approx(
+            direction @ estimate.derivatives.hessian @ direction, rel=2e-3, abs=1e-2
+        )
 
 
 def test_row_order_and_units_do_not_matter(name):
@@ -105,7 +114,9 @@ def test_influence_matches_refits(name):
     others = np.flatnonzero(frame()["site"] != 4)
     change = fit.params - dense.gls(x[others], y[others], sigma[np.ix_(others, others)])[0]
     assert_allclose(by_group.dfbeta.loc[4], change, rtol=1e-5, atol=1e-9)
-    assert by_group.cooks_distance[0][4] == pytest.approx(change @ np.linalg.solve(fit.cov_params(), change) / 3, rel=1e-5)
+    assert by_group.cooks_distance[0][4] == pytest.approx(
+        change @ np.linalg.solve(fit.cov_params(), change) / 3, rel=1e-5
+    )
 
 
 def test_the_whole_analysis_runs_and_pickles(name):
@@ -116,7 +127,10 @@ def test_the_whole_analysis_runs_and_pickles(name):
     assert fit.anova().loc["arm", "pvalue"] == pytest.approx(fit.pvalues["arm[T.b]"])
     assert fit.marginal_means("arm").contrast().effect[0] == pytest.approx(-fit.params["arm[T.b]"])
     limits = fit.sigma_conf_int().dropna()
-    assert ((limits["lower"] <= fit.sigma_params[limits.index]) & (fit.sigma_params[limits.index] <= limits["upper"])).all()
+    assert (
+        (limits["lower"] <= fit.sigma_params[limits.index])
+        & (fit.sigma_params[limits.index] <= limits["upper"])
+    ).all()
     assert np.isfinite(fit.diagnostics()["statistic"]).all()
     assert fit.acf(resid="pearson").loc[0, "acf"] == 1
     assert fit.variogram(XY)["pairs"].sum() > 100

@@ -1,5 +1,6 @@
 """Parsing a formula, and refusing what patsy would silently read as something else."""
 
+import itertools
 import keyword
 import re
 from collections.abc import Hashable, Iterable
@@ -8,6 +9,7 @@ from functools import lru_cache
 from typing import Any
 
 import patsy
+from patsy.infix_parser import ParseNode
 from patsy.parse_formula import parse_formula
 
 from ..errors import FormulaError
@@ -49,14 +51,36 @@ def _parse(text: str) -> Formula:
             f"The response must be one expression. Write I({written}) for arithmetic, "
             "or fit one response at a time."
         )
+    right = _shallow(right)
     _check_operators(right)
-    description = patsy.ModelDesc.from_formula(tree)
+    description = patsy.ModelDesc.from_formula(ParseNode("~", tree.token, [left, right], tree.origin))
     response = description.lhs_termlist[0].factors[0].code
     terms = tuple(tuple(factor.code for factor in term.factors) for term in description.rhs_termlist)
     if not terms:
         raise FormulaError(f"{text!r} has no terms. Write '{response} ~ 1' for a mean alone.")
     codes = dict.fromkeys([response, *(code for term in terms for code in term)])
     return Formula(text, response, terms, tuple(compile_expression(code) for code in codes))
+
+
+def _shallow(node: Any) -> Any:
+    """Bracket runs of plain terms. patsy recurses once for each +, and overflows at 500 terms."""
+    links = []
+    while node.type in ("+", "-") and len(node.args) == 2:
+        links.append(node)
+        node = node.args[0]
+    for is_plain, run in itertools.groupby(reversed(links), _adds_plain_term):
+        chain = list(run)
+        size = 32 if is_plain else 1
+        for first, *rest in (chain[start : start + size] for start in range(0, len(chain), size)):
+            bracket = first.args[1]
+            for link in rest:
+                bracket = ParseNode("+", link.token, [bracket, link.args[1]], link.origin)
+            node = ParseNode(first.type, first.token, [node, bracket], first.origin)
+    return node
+
+
+def _adds_plain_term(link: Any) -> bool:
+    return link.type == "+" and link.args[1].type in ("PYTHON_EXPR", ":", "*")
 
 
 def _factors(node: Any) -> set[str]:

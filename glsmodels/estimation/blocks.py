@@ -276,7 +276,7 @@ class _Derivatives:
                 2 * KERNEL_STEP
             )
         slopes = np.zeros((k, q, q))
-        for part in chunks(len(self.which), k * m * (m + q), 2**17):
+        for part in chunks(len(self.which), k * m * (m + q), 2**19):
             solved = self.solved[part]
             slopes -= np.tensordot(self._pushed(solved, self.which[part]), solved, ([0, 2], [0, 1]))
         return slopes

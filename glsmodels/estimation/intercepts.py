@@ -6,12 +6,12 @@ import numpy as np
 import scipy
 from numpy.linalg import LinAlgError
 
-from ..linalg.arrays import Array
+from ..linalg.arrays import Array, Sparse
 from ..linalg.factor import Factor
 from ..linalg.grouping import group_sums, joint_codes, representatives
 from ..linalg.lowrank import LowRank, Nested
 from ..linalg.lstsq import triangle
-from ..sigma.covariance import Covariance, Term
+from ..sigma.covariance import Covariance, Kernel, Term
 from ..sigma.rows import Table
 from .pieces import Piece, Smooth, Solver, Whole
 from .solvers import Independent
@@ -26,6 +26,30 @@ class Effect:
     is_nested: bool
     loading: Array | float = 1.0
 
+    def at(self, kernel: Kernel, rows: Table) -> tuple[Array, float]:
+        """Each row's loading, and the variance of the effect."""
+        loading = np.ones(len(rows)) * (self.loading * np.sqrt(kernel.scaling(self.term, rows)))
+        return loading, kernel.weight(self.term) * kernel.structure(self.term.kernels[0]).common
+
+
+def shared_effects(covariance: Covariance, rows: Table, terms: list[Term]) -> list[Effect]:
+    """The terms as crossed effects, the one with the most groups first."""
+    effects = (Effect(term, covariance.groups(rows, term), is_nested=False) for term in terms)
+    return sorted(effects, key=lambda effect: -effect.groups.max())
+
+
+def loadings(effects: list[Effect], kernel: Kernel, rows: Table) -> Sparse:
+    """Z such that the effects add ZZᵀ."""
+    parts = []
+    for effect in effects:
+        loading, variance = effect.at(kernel, rows)
+        if variance < 0:
+            raise LinAlgError("a crossed effect has a negative variance")
+        parts.append(
+            scipy.sparse.csr_array((loading * np.sqrt(variance), effect.groups, np.arange(len(rows) + 1)))
+        )
+    return scipy.sparse.hstack(parts, format="csr")
+
 
 class Intercepts(Solver):
     """A base plus effects: the nested ones from the finest up, then the crossed ones together."""
@@ -35,19 +59,12 @@ class Intercepts(Solver):
         self.base, self.effects = base, effects
 
     def factor(self, theta: Array) -> Factor:
-        kernel, n = self.covariance.at(theta), len(self.rows)
-        factor, crossed = self.base.factor(theta), []
+        kernel, factor = self.covariance.at(theta), self.base.factor(theta)
         for effect in self.effects:
-            loading = np.ones(n) * (effect.loading * np.sqrt(kernel.scaling(effect.term, self.rows)))
-            variance = kernel.weight(effect.term) * kernel.structure(effect.term.kernels[0]).common
             if effect.is_nested:
-                factor = Nested(factor, effect.groups, loading, variance)
-            elif variance >= 0:
-                entries = loading * np.sqrt(variance), effect.groups, np.arange(n + 1)
-                crossed.append(scipy.sparse.csr_array(entries))
-            else:
-                raise LinAlgError("a crossed effect has a negative variance")
-        return LowRank(factor, scipy.sparse.hstack(crossed, format="csr").tocsc()) if crossed else factor
+                factor = Nested(factor, effect.groups, *effect.at(kernel, self.rows))
+        crossed = [effect for effect in self.effects if not effect.is_nested]
+        return LowRank(factor, loadings(crossed, kernel, self.rows).tocsc()) if crossed else factor
 
     def pieces(self, z: Array) -> list[Piece]:
         """Rows alike in every feature split into their mean, and deviations that only the base touches."""

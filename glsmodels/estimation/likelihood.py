@@ -6,7 +6,6 @@ from operator import methodcaller
 from typing import Any
 
 import numpy as np
-import scipy
 from numpy.linalg import LinAlgError
 
 from ..linalg.arrays import Array
@@ -92,10 +91,7 @@ class Likelihood:
             if self.on_evaluation:
                 self.on_evaluation()
             logdet, gram = map(sum, zip(*self.pool.map(methodcaller("moments", theta))))
-            root, info = scipy.linalg.lapack.dpotrf(gram)
-            if info:
-                raise LinAlgError("the whitened columns are collinear")
-            self._last = theta.tobytes(), (logdet, root)
+            self._last = theta.tobytes(), (logdet, np.linalg.cholesky(gram, upper=True))
         return self._last[1]
 
     def value(self, theta: Array) -> float:

@@ -1,7 +1,7 @@
 """A Dask frame as a dataset: each partition is a sample of whole groups, and results add over them."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
@@ -129,8 +129,9 @@ class Partitions:
                 raise LimitError("With a Dask frame, subset must be a Dask Series of booleans.")
             data = data[subset]
         reader = _Reader(design, structures, missing)
-        parts = _partitions(data, reader, key)
-        design.memorize(partial(_chunks, reader, parts))
+        used = _in_use(data, reader)
+        design.memorize(partial(_chunks, reader, used))
+        parts = regroup(used, key) if key else used.to_delayed()
         counts, dropped, shown = zip(
             *_compute(partial(reader.survey, key, SAMPLE_ROWS // len(parts) + 50), parts)
         )
@@ -181,7 +182,7 @@ class Partitions:
             raise LimitError(
                 f"With a Dask frame, groups must name its columns, which are {list(self.source.columns)}."
             )
-        parts = _partitions(self.source, self.reader, self.key, names)
+        parts = regroup(_in_use(self.source, self.reader, names), names)
         if self.key and len(spanning(parts, self.key)):
             raise DataError(
                 f"The clusters {names} cut through Σ's groups. Use clusters that hold whole groups."
@@ -252,18 +253,16 @@ def _group_key(structures: list[Structure]) -> list:
     return common
 
 
-def _partitions(data: Any, reader: _Reader, key: list, clusters: list | None = None) -> list[Part]:
-    """The columns in use, with each group or cluster in one partition."""
+def _in_use(data: Any, reader: _Reader, clusters: Sequence[Any] = ()) -> Any:
     named = [name for s in reader.structures for names in s.roles().values() for name in name_list(names)]
     for name in named:
         read(data._meta, name)  # a misspelt column is an error now, not in a worker
-    names = [*reader.design.variables, *named, *(clusters or [])]
-    data = data[[name for name in dict.fromkeys(names) if name in data.columns]]
-    return regroup(data, clusters or key) if clusters or key else data.to_delayed()
+    names = dict.fromkeys([*reader.design.variables, *named, *clusters])
+    return data[[name for name in names if name in data.columns]]
 
 
-def _chunks(reader: _Reader, parts: list[Part]) -> Iterator[Sources]:
-    for part in parts:
+def _chunks(reader: _Reader, data: Any) -> Iterator[Sources]:
+    for part in data.to_delayed():
         yield from _compute(reader.variables, [part])
 
 

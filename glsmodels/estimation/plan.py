@@ -11,7 +11,7 @@ from ..linalg.neighbors import coarse_to_fine
 from ..sigma.covariance import Covariance, Term
 from ..sigma.rows import Table
 from .blocks import Blocks
-from .intercepts import Effect, Intercepts
+from .intercepts import Intercepts, shared_effects
 from .pieces import FEW_PARAMETERS, Solver
 from .solvers import Independent, Rotation, Special, Split
 from .windows import markov, vecchia
@@ -96,23 +96,17 @@ def _is_shared(covariance: Covariance, term: Term) -> bool:
 
 
 def _with_intercepts(covariance: Covariance, rows: Table, shared: list[Term]) -> Solver:
-    partial = [
-        term for term in shared if getattr(covariance.leaves[term.kernels[0]].structure, "common", None) != 1
-    ]
+    partial = [term for term in shared if covariance.leaves[term.kernels[0]].structure.common != 1]
     rest = [term for term in covariance.terms if term not in shared]
     rest += [replace(term, kernels=(), remainder_of=term.kernels[0]) for term in partial]
     if not rest:
         raise SigmaError("Random intercepts alone are singular. Add + Identity().")
     base = covariance.only(rest)
-    pairs = sorted(
-        ((term, covariance.groups(rows, term)) for term in shared), key=lambda pair: -pair[1].max()
-    )
+    crossed = shared_effects(covariance, rows, shared)
     effects, blocks = [], base.blocks(rows)
-    for term, groups in pairs:
-        effects.append(Effect(term, groups, is_nested(blocks, groups)))
-        blocks = groups if effects[-1].is_nested else blocks
+    for effect in crossed:
+        effects.append(replace(effect, is_nested=is_nested(blocks, effect.groups)))
+        blocks = effect.groups if effects[-1].is_nested else blocks
     if not (base.kernels or partial or all(effect.is_nested for effect in effects)):
-        effects = [
-            replace(effect, is_nested=False) for effect in effects
-        ]  # on a diagonal, loadings stay sparse
+        effects = crossed  # on a diagonal, all loadings stay sparse
     return Intercepts(covariance, rows, plan(base, rows), effects)

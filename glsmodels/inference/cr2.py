@@ -17,61 +17,76 @@ from .uncertainty import Uncertainty
 class CR2(Uncertainty):
     """Satterthwaite's df for t tests, and the approximate Hotelling test for F tests.
 
-    Each cluster's whitened rows E get an adjusted copy A. The df need only AᵀA and EᵀA of each cluster.
+    Each cluster's whitened rows E get an adjusted copy A, and a contrast u takes Au from the cluster.
     """
 
     description = "t with Bell–McCaffrey df"
 
     def __init__(self, estimate: Estimate, groups: Any) -> None:
-        parts = estimate.map(partial(_summaries, groups), estimate.data.clustered(groups))
-        scores, self.own, self.shared = (np.concatenate(arrays) for arrays in zip(*parts))
-        if len(scores) < 2:
+        parts = estimate.map(partial(_batches, groups), estimate.data.clustered(groups))
+        scores, self.plain, self.adjusted = zip(*(batch for part in parts for batch in part))
+        if sum(map(len, scores)) < 2:
             raise DataError("Cluster-robust errors need at least two clusters.")
-        super().__init__(estimate, np.nan, scores.T @ scores)
+        super().__init__(estimate, np.nan, sum(batch.T @ batch for batch in scores))
+
+    def _taken(self, u: Array) -> tuple[list[Array], Array]:
+        """Au by batch, and EᵀAu for every cluster."""
+        taken = [(a.reshape(-1, a.shape[2]) @ u.T).reshape(*a.shape[:2], -1) for a in self.adjusted]
+        return taken, np.concatenate([plain.mT @ own for plain, own in zip(self.plain, taken)])
 
     def df(self, u: Array) -> Array:
         out = np.empty(len(u))
-        for part in chunks(len(u), self.own[..., 0].size):
-            shared = (self.shared @ u[part].T).transpose(2, 0, 1)
-            own = np.einsum("gpi,ip->ig", self.own @ u[part].T, u[part])
-            overlap = np.square(shared).sum(axis=2)
-            spread = np.sum(own * (own - 2 * overlap), axis=1) + np.square(shared.mT @ shared).sum(
-                axis=(1, 2)
-            )
+        for part in chunks(len(u), sum(len(a) * sum(a.shape[1:]) for a in self.adjusted), 2**23):
+            taken, shared = self._taken(u[part])
+            own = np.concatenate([np.einsum("gmi,gmi->gi", a, a) for a in taken]).T
+            shared = np.ascontiguousarray(shared.transpose(2, 0, 1))
+            overlap = np.einsum("igp,igp->ig", shared, shared)
+            pairs = shared.mT @ shared if shared.shape[1] > shared.shape[2] else shared @ shared.mT
+            spread = np.sum(own * (own - 2 * overlap), axis=1) + np.einsum("ijk,ijk->i", pairs, pairs)
             with np.errstate(invalid="ignore", divide="ignore"):
                 out[part] = (own - overlap).sum(axis=1) ** 2 / spread
         return out
 
     def joint(self, u: Array) -> tuple[float, float]:
-        q = len(u)
-        expected = u @ (self.own - self.shared.mT @ self.shared).sum(axis=0) @ u.T
-        values, vectors = np.linalg.eigh(expected)
-        if values[0] <= 1e-12 * values[-1]:
+        q, (taken, shared) = len(u), self._taken(u)
+        own = np.concatenate([a.mT @ a for a in taken])
+        values, vectors = np.linalg.eigh((own - shared.mT @ shared).sum(axis=0))
+        if values[0] <= 1e-12 * values[-1] or q >= len(own):
             return np.nan, np.nan
-        u = (vectors / np.sqrt(values)).T @ u
-        own, shared = u @ self.own @ u.T, self.shared @ u.T
+        standard = vectors / np.sqrt(values)
+        own, shared = standard.T @ own @ standard, shared @ standard
         overlap = shared.mT @ shared
-        flat = shared.reshape(len(shared), -1)
-        pairs = (flat.T @ flat).reshape(-1, q, shared.shape[1], q)
-        spread = np.einsum("asbt,atbs->", pairs, pairs) + np.einsum("asbt,asbt->", pairs, pairs)
-        spread += _moment(own - overlap) - _moment(overlap)
-        eta = q * (q + 1) / spread
+        eta = q * (q + 1) / (_moment_of_pairs(shared) + _moment(own - overlap) - _moment(overlap))
         return ((eta - q + 1) / eta, eta - q + 1) if eta > q - 1 else (np.nan, np.nan)
 
 
 def _moment(matrices: Array) -> float:
-    return float(np.square(matrices).sum() + np.square(np.trace(matrices, axis1=1, axis2=2)).sum())
+    """The sum of tr(M²) + tr(M)² over a stack."""
+    return float(np.einsum("gst,gts->", matrices, matrices) + np.square(np.einsum("gss->g", matrices)).sum())
 
 
-def _summaries(groups: Any, rows: FittedRows) -> tuple[Array, Array, Array]:
+def _moment_of_pairs(shared: Array) -> float:
+    """The same over M = SᵢᵀSⱼ for all pairs of clusters, by whichever order of sums is cheaper."""
+    count, p, q = shared.shape
+    if count < p * 4:
+        return sum(_moment(one.T @ shared) for one in shared)
+    total = 0.0
+    for row in shared.swapaxes(0, 1):
+        pairs = (row.T @ shared.reshape(count, -1)).reshape(q, p, q)
+        total += np.einsum("sbt,tbs->", pairs, pairs) + np.square(pairs).sum()
+    return float(total)
+
+
+def _batches(groups: Any, rows: FittedRows) -> list[tuple[Array, Array, Array]]:
+    """For batches of clusters: their scores, and E and A, cut to as few rows as keep their products."""
     codes, z = cluster_codes(rows, groups), np.column_stack([rows.basis, rows.residual])
-    require_memory(4 * codes.max() * z.shape[1] ** 2, "CR2", "Use cov_type='cluster'.")
-    parts = []
+    batches, rank = [], z.shape[1] - 1
     for whitened, adjusted in _adjusted(rows, codes, z):
-        products = whitened.mT @ adjusted
-        parts.append((products[:, -1], adjusted.mT @ adjusted, products[:, :-1]))
-    scores, own, shared = map(np.concatenate, zip(*parts))
-    return scores, own, shared
+        both = np.concatenate([whitened[..., :-1], adjusted], axis=2)
+        both = np.linalg.qr(both, mode="r") if both.shape[1] > 8 * rank else both
+        scores = (whitened[:, None, :, -1] @ adjusted)[:, 0]
+        batches.append((scores, both[..., :rank].copy(), both[..., rank:].copy()))
+    return batches
 
 
 def _adjusted(rows: FittedRows, codes: Array, z: Array) -> Iterator[tuple[Array, Array]]:
@@ -80,24 +95,19 @@ def _adjusted(rows: FittedRows, codes: Array, z: Array) -> Iterator[tuple[Array,
     variance = kernel.variance(table)
     is_spherical = not rows.sample.covariance.kernels and np.ptp(variance) == 0
     for batch in padded_groups(codes):
-        m = batch.shape[1]
-        if not is_spherical:
-            require_memory(10 * m**2, f"CR2 with a cluster of {m:,} rows", "Use cov_type='cluster'.")
-        for members in (
-            batch[part] for part in chunks(len(batch), m * (z.shape[1] + m * (not is_spherical)))
-        ):
-            if is_spherical:  # then (I − EEᵀ)^(−1/2) E = E (I − EᵀE)^(−1/2), however large the cluster
-                whitened = gather(z, members) / np.sqrt(variance[0])
+        m, q = batch.shape[1], z.shape[1]
+        if is_spherical and m > q:  # (I − EEᵀ)^(−1/2) E = E (I − EᵀE)^(−1/2), however large the cluster
+            for part in chunks(len(batch), m * q):
+                whitened = gather(z, batch[part]) / np.sqrt(variance[0])
                 x = whitened[..., :-1]
-                yield whitened, x @ _inverse_root(np.eye(x.shape[2]) - x.mT @ x, 1e-12)
-                continue
+                yield whitened, x @ _inverse_root(np.eye(q - 1) - x.mT @ x, 1e-12)
+            continue
+        require_memory(10 * m**2, f"CR2 with a cluster of {m:,} rows", "Use cov_type='cluster'.")
+        for members in (batch[part] for part in chunks(len(batch), m * (m + q))):
             present, own = members >= 0, table.take(np.maximum(members, members[:, :1]))
             padding = np.eye(m) * variance[members[:, :1, None]]
-            lower = np.linalg.cholesky(
-                np.where(
-                    present[:, :, None] & present[:, None], kernel.cov(own[:, :, None], own[:, None]), padding
-                )
-            )
+            matrices = kernel.cov(own[:, :, None], own[:, None])
+            lower = np.linalg.cholesky(np.where(present[:, :, None] & present[:, None], matrices, padding))
             whitened = np.linalg.solve(lower, gather(z, members))
             x, square = whitened[..., :-1], lower.mT @ lower
             pulled = square @ x

@@ -25,8 +25,10 @@ def _residual(rows: FittedRows, kind: str) -> tuple[Array, bool]:
 
 
 def _lag_products(line: Timeline, values: Array, lags: int) -> Array:
-    spread = line.spread(values, lags)
-    return np.array([spread[lag:] @ spread[: max(len(spread) - lag, 0)] for lag in range(lags + 1)])
+    spread, products = line.spread(values, lags), np.zeros(lags + 1)
+    for lag in range(min(lags, line.longest) + 1):
+        products[lag] = spread[lag:] @ spread[: len(spread) - lag]
+    return products
 
 
 def _correlation(rows: FittedRows, first: Array, second: Array) -> Array:
@@ -42,8 +44,7 @@ def acf(
     values, is_normalized = _residual(rows, resid)
     line, n = timeline(rows.sample, time, group), len(values)
     if nlags is None:
-        longest = np.add.reduceat(line.gaps, np.flatnonzero(line.gaps == 0)).max()
-        nlags = int(min(10 * np.log10(n), 24, longest))
+        nlags = int(min(10 * np.log10(n), 24, line.longest))
     if not isinstance(nlags, int | np.integer) or nlags < 0:
         raise OptionError(f"nlags must be a whole number, 0 or more, not {nlags!r}.")
     pairs = _lag_products(line, np.ones(n), nlags)

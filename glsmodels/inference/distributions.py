@@ -37,27 +37,40 @@ def chi2_pvalue(statistic: float, df: float) -> float:
 
 
 def tukey_pvalue(statistic: Array, df: Array, means: int) -> Array:
-    if means == 2:
-        return t_pvalue(statistic, df)
-    tail = scipy.stats.studentized_range.sf(np.sqrt(2) * abs(statistic), means, df)
-    # Far out, the integral is rounding noise, and these bounds are nearly equal to the truth.
-    single = t_pvalue(statistic, df)
-    return np.clip(tail, single, np.minimum(single * means * (means - 1) / 2, 1))
+    """The chance that the largest t statistic among all pairs of `means` means exceeds each statistic."""
+    return np.array([_range_tail(np.sqrt(2) * abs(t), min(own, 1e9), means) for t, own in zip(statistic, df)])
+
+
+def _range_tail(q: float, df: float, means: int) -> float:
+    """The studentized range, by the trapezoid rule: a hundred times faster than SciPy's, and right far out."""
+    if not (q >= 0 and df > 0):
+        return np.nan
+
+    def density(log_sd: Array) -> Array:
+        return np.exp(df * (log_sd - np.expm1(2 * log_sd) / 2))
+
+    grid = np.linspace(-6 / np.sqrt(df) - 25 / df, min(6 / np.sqrt(df), 4), 300 if df < 10 else 80)
+    log_sd = grid - np.log1p(q * q / (2 * df)) / 2  # around where the integrand peaks
+    width = q * np.exp(log_sd)[:, None]
+    largest = width / 2 + np.linspace(-8, 8, 65)
+    below = scipy.special.ndtr(largest)
+    outside = np.minimum(scipy.special.ndtr(largest - width) / below, 1 - 1e-16)
+    inner = np.exp(-(largest**2) / 2) * below ** (means - 1) * -np.expm1((means - 1) * np.log1p(-outside))
+    tail = means / np.sqrt(2 * np.pi) * 0.25 * inner.sum(axis=1)
+    return min(float(density(log_sd) @ tail / density(grid).sum()), 1.0)
 
 
 def tukey_quantile(alpha: float, df: Array, means: int) -> Array:
-    """Each quantile takes SciPy a noticeable time, so many are interpolated in 1/df."""
-    single = t_quantile(alpha, df)
-    known = np.unique(1 / df[df > 0])
-    if means == 2 or not len(known):
-        return single
-
-    def ratio(inverse: Array) -> Array:
-        with np.errstate(divide="ignore"):
-            dfs = 1 / inverse
-        return scipy.stats.studentized_range.isf(alpha, means, dfs) / np.sqrt(2) / t_quantile(alpha, dfs)
-
-    if np.ptp(known) < 1e-7:
-        return single * ratio(known[:1])
-    degree = 2 if np.ptp(known) < 0.01 else 6
-    return single * np.polynomial.Chebyshev.interpolate(ratio, degree, (known[0], known[-1]))(1 / df)
+    """The half-width, in standard errors, of simultaneous intervals for all pairs."""
+    distinct, place = np.unique(df, return_inverse=True)
+    # The answer is the t quantile of some smaller level, and the log of the tail is nearly linear in its log.
+    level, slope = np.full(len(distinct), np.log(2 * alpha / (means * (means - 1)))), 1.0
+    miss = np.log(tukey_pvalue(t_quantile(np.exp(level), distinct), distinct, means) / alpha)
+    for _ in range(20):
+        if not (abs(miss) > 1e-11).any():
+            break
+        step = -miss / slope
+        level, before = level + step, miss
+        miss = np.log(tukey_pvalue(t_quantile(np.exp(level), distinct), distinct, means) / alpha)
+        slope = np.divide(miss - before, step, out=np.ones(len(step)), where=abs(step) > 1e-9)
+    return t_quantile(np.exp(level), distinct)[place]

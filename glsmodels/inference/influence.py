@@ -120,12 +120,14 @@ def _by_group(rows: FittedRows, codes: Array) -> tuple[Array, Array, Array]:
     count, rank = codes.max() + 1, rows.solution.rank
     leverage, move, saved = np.empty(count), np.empty((count, rank)), np.empty(count)
     for groups, z in _whitened_groups(rows, codes):
-        gram = z.mT @ z
-        values, vectors = np.linalg.eigh(gram[:, :-1, :-1])
-        score = (gram[:, None, -1, :-1] @ vectors)[:, 0]
-        step = score / np.where(values < 1 - 1e-10, 1 - values, np.nan)
-        leverage[groups], move[groups] = values.sum(axis=1), (vectors @ step[:, :, None])[..., 0]
-        saved[groups] = gram[:, -1, -1] + np.sum(score * step, axis=1)
+        z = np.linalg.qr(z, mode="r") if z.shape[1] > z.shape[2] else z
+        x, residual = z[..., :-1], z[..., -1:]
+        values, vectors = np.linalg.eigh(x @ x.mT)
+        press = vectors @ (
+            vectors.mT @ residual / np.where(values < 1 - 1e-10, 1 - values, np.nan)[..., None]
+        )
+        leverage[groups], move[groups] = values.sum(axis=1), (x.mT @ press)[..., 0]
+        saved[groups] = np.sum(residual * press, axis=(1, 2))
     return leverage, move, saved
 
 
@@ -136,7 +138,7 @@ def _whitened_groups(rows: FittedRows, codes: Array) -> Iterator[tuple[Array, Ar
     for batch in padded_groups(codes):
         m = batch.shape[1]
         if holds_blocks:
-            for part in chunks(len(batch), z.shape[1] * (m + z.shape[1])):
+            for part in chunks(len(batch), z.shape[1] * m):
                 yield codes[batch[part, 0]], gather(z, batch[part])
             continue
         require_memory(

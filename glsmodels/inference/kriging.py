@@ -8,10 +8,12 @@ import scipy
 
 from ..estimation.blocks import Blocks
 from ..estimation.estimate import FittedRows
+from ..estimation.intercepts import loadings, shared_effects
 from ..estimation.pieces import Solver
 from ..estimation.plan import plan
 from ..linalg.arrays import Array, chunks
 from ..linalg.grouping import argsort, occurrence, renumber
+from ..linalg.lowrank import LowRank
 from ..linalg.neighbors import nearest
 from ..sigma.covariance import Covariance
 from ..sigma.rows import Table
@@ -42,6 +44,11 @@ def explain(
     reach = reach if reach and reach < min(n / 8, 300) else None
     if is_simple and structure.has_smoother and not reach:
         return _smooth(rows, linked, joint, blocks, data, thetas)
+    are_intercepts = all(len(term.kernels) == 1 for term in linked.terms) and all(
+        leaf.structure.common == 1 for leaf in linked.kernels
+    )
+    if are_intercepts and len(linked.terms) > 1 and np.bincount(blocks[:n]).max() > 1000:
+        return _through_effects(rows, linked, joint, data, thetas)
     explained, carried = np.zeros((len(thetas), len(joint) - n)), np.zeros((len(joint) - n, data.shape[1]))
     for near in _neighbourhoods(rows, linked, joint, blocks, reach):
         factors = [
@@ -97,6 +104,23 @@ def _smooth(
             sd = np.sqrt(scaling)[:, None]
             carried = -silence * sd[n:] * factor.solve(np.vstack([data / sd[:n], carried])[order])[new]
     return explained, carried
+
+
+def _through_effects(
+    rows: FittedRows, linked: Covariance, joint: Table, data: Array, thetas: list[Array]
+) -> tuple[Array, Array]:
+    """New rows share only random intercepts with the old, so the intercepts' posterior says it all."""
+    sample, n = rows.sample, rows.sample.nobs
+    effects = shared_effects(linked, joint, linked.terms)
+    noise = plan(sample.covariance.only([t for t in sample.covariance.terms if not t.kernels]), sample.rows)
+    explained = []
+    for theta in thetas:
+        z = loadings(effects, linked.at(theta), joint)
+        factor = LowRank(noise.factor(theta), z[:n].tocsc())
+        explained.append(z[n:].power(2).sum(axis=1) - factor.effect_variance(z[n:]))
+        if theta is thetas[0]:
+            carried = z[n:] @ (z[:n].T @ factor.solve(data))
+    return np.array(explained), carried
 
 
 def _neighbourhoods(

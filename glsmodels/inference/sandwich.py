@@ -54,15 +54,12 @@ def _scores(rows: FittedRows) -> Array:
 
 
 def _heteroscedastic(power: int, rows: FittedRows) -> Array:
-    scores, residual = rows.whitened_basis, rows.whitened_residual
-    if power:
-        spare = 1 - np.einsum("ij,ij->i", scores, scores)
-        if spare.min() < 1e-12:
-            raise DataError(
-                f"HC2 and HC3 divide by 1 − leverage, and rows {listing(rows.sample.selection.index[spare < 1e-12])} "
-                "have leverage 1: each has a coefficient to itself. Use HC1, or leave them out."
-            )
-        residual = residual / spare ** (power / 2)
+    scores = rows.whitened_basis
+    spare = 1 - np.einsum("ij,ij->i", scores, scores)
+    residual = rows.whitened_residual / np.maximum(spare, 1e-12) ** (power / 2)
+    if power or rows.sample.covariance.kernels:
+        # A row with a coefficient to itself, such as the root of a tree, shows no residual: trust the model there.
+        residual = np.where(spare < 1e-12, np.sqrt(rows.scale), residual)
     scores *= residual[:, None]
     return scores.T @ scores
 
@@ -83,10 +80,12 @@ def _hac(estimate: Estimate, maxlags: int | None, kernel: str | Callable[[int], 
 
 
 def _lagged(weights: Array, rows: FittedRows) -> Array:
-    scores = timeline(rows.sample).spread(_scores(rows), len(weights) - 1)
-    half = weights[0] / 2 * scores.T @ scores
-    for lag in range(1, min(len(weights), len(scores))):
-        half += weights[lag] * scores[lag:].T @ scores[:-lag]
+    line = timeline(rows.sample)
+    scores = line.spread(_scores(rows), len(weights) - 1)
+    before = weights[0] / 2 * scores
+    for lag in range(1, min(len(weights), line.longest + 1)):
+        before[lag:] += weights[lag] * scores[:-lag]
+    half = scores.T @ before
     return half + half.T
 
 

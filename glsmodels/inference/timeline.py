@@ -22,8 +22,17 @@ class Timeline:
     order: Array
     gaps: Array
 
+    @property
+    def longest(self) -> int:
+        """The longest lag within a series."""
+        return int(np.add.reduceat(self.gaps, np.flatnonzero(self.gaps == 0)).max())
+
     def spread(self, values: Array, reach: int) -> Array:
-        """Lay rows out a step apart, with zeros in the gaps, so that a lag up to `reach` is a shift."""
+        """Lay rows out a step apart, with zeros in the gaps, so that a lag is a shift.
+
+        That holds for lags up to `reach`, or `longest` if it is less.
+        """
+        reach = min(reach, self.longest)
         place = np.cumsum(np.where(self.gaps == 0, reach + 1, np.minimum(self.gaps, reach + 1))) - reach - 1
         out = np.zeros((place[-1] + 1, *values.shape[1:]))
         out[place] = values[self.order]

@@ -37,9 +37,9 @@ class Factor(ABC):
         """The R of the QR factorisation of Ta."""
         return triangle(self.whiten(a))
 
-    def whiten_sparse(self, a: Sparse) -> Sparse:
-        """Ta for a sparse CSC array."""
-        parts = (self.whiten(a[:, part].toarray()) for part in chunks(a.shape[1], self.size))
+    def whiten_sparse(self, a: Sparse, transpose: bool = False) -> Sparse:
+        """The same as `whiten`, for a sparse CSC array."""
+        parts = (self.whiten(a[:, part].toarray(), transpose) for part in chunks(a.shape[1], self.size))
         return scipy.sparse.hstack([scipy.sparse.csc_array(part) for part in parts], format="csc")
 
     def precision_diagonal(self) -> Array:
@@ -75,7 +75,7 @@ class Diagonal(Factor):
     def triangle(self, a: Array) -> Array:
         return triangle(a, self.weight)
 
-    def whiten_sparse(self, a: Sparse) -> Sparse:
+    def whiten_sparse(self, a: Sparse, transpose: bool = False) -> Sparse:
         return scipy.sparse.csc_array((a.data * self.weight[a.indices, 0], a.indices, a.indptr), a.shape)
 
     def precision_diagonal(self) -> Array:

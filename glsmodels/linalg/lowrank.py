@@ -51,6 +51,31 @@ class Nested(Factor):
         return out
 
 
+class _Arrow:
+    """A lower triangular matrix whose leading block is diagonal, as the first factor's levels make it."""
+
+    def __init__(self, head: Array, border: Sparse, corner: Array | Sparse) -> None:
+        self.head, self.border, self.corner = head, border, corner
+
+    def plus_identity(self) -> "_Arrow":
+        return _Arrow(self.head + 1, self.border, self.corner + scipy.sparse.eye_array(self.corner.shape[0]))
+
+    def solve(self, a: Array, transpose: bool = False) -> Array:
+        top, bottom = a[: len(self.head)], a[len(self.head) :]
+        if transpose:
+            bottom = self.solve_corner(bottom, transpose)
+            return np.vstack([(top - self.border.T @ bottom) / self.head[:, None], bottom])
+        top = top / self.head[:, None]
+        return np.vstack([top, self.solve_corner(bottom - self.border @ top)])
+
+    def solve_corner(self, a: Array, transpose: bool = False) -> Array:
+        if scipy.sparse.issparse(self.corner):
+            return triangular_solve(self.corner, a, transpose)
+        return scipy.linalg.solve_triangular(
+            self.corner, a, lower=True, trans=int(transpose), check_finite=False
+        )
+
+
 class LowRank(Factor):
     """base + ZZᵀ for a sparse Z, by Andrews' square-root update.
 
@@ -59,40 +84,46 @@ class LowRank(Factor):
 
     def __init__(self, base: Factor, loadings: Sparse) -> None:
         self.base, self.size = base, base.size
-        self.u = base.whiten_sparse(loadings)
-        identity = scipy.sparse.eye_array(self.u.shape[1])
-        core = self.u.T @ self.u + identity
-        if core.shape[0] <= 500 or core.nnz > 0.2 * core.shape[0] ** 2:
-            self.lower = np.tril(Dense(core.toarray(order="F")).lower)
+        u = base.whiten_sparse(loadings)
+        core = (u.T @ u + scipy.sparse.eye_array(u.shape[1])).tocsc()
+        entries = core.tocoo()
+        lead = int(entries.row[entries.row > entries.col].min(initial=u.shape[1] - 1))
+        head = np.sqrt(core.diagonal()[:lead])
+        border = (core[lead:, :lead] @ scipy.sparse.diags_array(1 / head)).tocsr()
+        rest = core[lead:, lead:] - border @ border.T
+        if rest.shape[0] <= 1000 or rest.nnz > 0.02 * rest.shape[0] ** 2:
+            corner, order = np.tril(Dense(rest.toarray(order="F")).lower), np.arange(rest.shape[0])
         else:
-            self.lower, order = sparse_cholesky(core, "NATURAL")
-            self.u = self.u[:, order]
-        self.shifted = self.lower + identity
-        self.logdet = base.logdet + 2 * float(np.log(self.lower.diagonal()).sum())
+            corner, order = sparse_cholesky(rest)
+        self.order = np.append(np.arange(lead), lead + order)
+        self.u, self.lower = u[:, self.order], _Arrow(head, border[order], corner)
+        self.shifted = self.lower.plus_identity()
+        self.logdet = base.logdet + 2 * float(np.log(head).sum() + np.log(corner.diagonal()).sum())
 
     def whiten(self, a: Array, transpose: bool = False) -> Array:
         if transpose:
-            weights = _solve(self.lower, _solve(self.shifted, self.u.T @ a), transpose)
+            weights = self.lower.solve(self.shifted.solve(self.u.T @ a), transpose)
             return self.base.whiten(a - self.u @ weights, transpose)
         a = self.base.whiten(a)
-        return a - self.u @ _solve(self.shifted, _solve(self.lower, self.u.T @ a), transpose=True)
+        return a - self.u @ self.shifted.solve(self.lower.solve(self.u.T @ a), transpose=True)
 
     def color(self, a: Array, transpose: bool = False) -> Array:
         if transpose:
             a = self.base.color(a, transpose)
-            return a + self.u @ _solve(self.shifted, self.u.T @ a, transpose)
-        return self.base.color(a + self.u @ _solve(self.shifted, self.u.T @ a))
+            return a + self.u @ self.shifted.solve(self.u.T @ a, transpose)
+        return self.base.color(a + self.u @ self.shifted.solve(self.u.T @ a))
 
-    def precision_diagonal(self) -> Array:
-        q = self.u.shape[1]
-        out = self.base.precision_diagonal()
-        for part in chunks(q, self.size):
-            weights = _solve(self.lower, np.eye(q, part.stop - part.start, -part.start), transpose=True)
-            out = out - np.square(self.base.whiten(self.u @ weights, transpose=True)).sum(axis=1)
+    def effect_variance(self, loadings: Sparse) -> Array:
+        """The variance of each row of loadings times the effects, given all rows."""
+        lower, loadings = self.lower, loadings[:, self.order].tocsr()
+        lead = len(lower.head)
+        top = loadings[:, :lead] @ scipy.sparse.diags_array(1 / lower.head)
+        out, coupling = top.power(2).sum(axis=1), lower.border.T.tocsr()
+        for part in chunks(len(out), lower.corner.shape[0]):
+            bottom = (loadings[part, lead:] - top[part] @ coupling).toarray()
+            out[part] += np.square(lower.solve_corner(bottom.T)).sum(axis=0)
         return out
 
-
-def _solve(lower: Array | Sparse, a: Array, transpose: bool = False) -> Array:
-    if scipy.sparse.issparse(lower):
-        return triangular_solve(lower, a, transpose)
-    return scipy.linalg.solve_triangular(lower, a, lower=True, trans=int(transpose), check_finite=False)
+    def precision_diagonal(self) -> Array:
+        pull = self.base.whiten_sparse(self.u, transpose=True)
+        return self.base.precision_diagonal() - self.effect_variance(pull[:, np.argsort(self.order)])

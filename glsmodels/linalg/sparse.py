@@ -30,11 +30,11 @@ class SparseCholesky(Factor):
         return (self.lower.T if transpose else self.lower) @ a
 
 
-def sparse_cholesky(matrix: Sparse, ordering: str = "MMD_AT_PLUS_A") -> tuple[Sparse, Array]:
+def sparse_cholesky(matrix: Sparse) -> tuple[Sparse, Array]:
     """L and an order of the rows in which the matrix is LLᵀ: SuperLU, held to diagonal pivots."""
     try:
         lu = scipy.sparse.linalg.splu(
-            matrix.tocsc(), permc_spec=ordering, diag_pivot_thresh=0, options={"SymmetricMode": True}
+            matrix.tocsc(), permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True}
         )
     except RuntimeError as error:
         raise LinAlgError("singular") from error

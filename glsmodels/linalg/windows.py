@@ -51,8 +51,8 @@ class Conditional(Factor):
     def color(self, a: Array, transpose: bool = False) -> Array:
         return triangular_solve(self.whitener, a, transpose)
 
-    def whiten_sparse(self, a: Sparse) -> Sparse:
-        return (self.whitener @ a).tocsc()
+    def whiten_sparse(self, a: Sparse, transpose: bool = False) -> Sparse:
+        return ((self.whitener.T if transpose else self.whitener) @ a).tocsc()
 
     def precision_diagonal(self) -> Array:
         return np.bincount(self.whitener.indices, self.whitener.data**2, self.size)

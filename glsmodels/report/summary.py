@@ -156,7 +156,9 @@ def _statistics(fit: "Results") -> list[tuple[str, str]]:
         ]
         test = fit._overall
         if np.isinf(test.df_denom):
-            rows.append((f"Wald χ²({test.df_num})", f"{number(test.statistic * test.df_num)}, {_p(test.pvalue)}"))
+            rows.append(
+                (f"Wald χ²({test.df_num})", f"{number(test.statistic * test.df_num)}, {_p(test.pvalue)}")
+            )
         elif not np.isnan(test.statistic):
             df = f"{test.df_denom:.1f}".removesuffix(".0") if test.df_denom < 1000 else f"{test.df_denom:.0f}"
             rows.append((f"F({test.df_num}, {df})", f"{number(test.statistic)}, {_p(test.pvalue)}"))

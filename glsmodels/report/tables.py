@@ -68,7 +68,10 @@ class Summary:
 
     def as_text(self) -> str:
         """Plain text, within 80 columns for ordinary names."""
-        parts = [_text_table(t) if t.headers else _text_pairs(t, in_columns=i > 0) for i, t in enumerate(self.tables)]
+        parts = [
+            _text_table(t) if t.headers else _text_pairs(t, in_columns=i > 0)
+            for i, t in enumerate(self.tables)
+        ]
         parts = ["\n".join(filter(None, [table.title, part])) for table, part in zip(self.tables, parts)]
         if self.notes:
             parts.append("\n".join(textwrap.fill(note, WIDTH, subsequent_indent="  ") for note in self.notes))

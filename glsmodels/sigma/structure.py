@@ -64,7 +64,7 @@ class Structure:
     is_correlation: ClassVar[bool] = False
     #: It is stationary in ``time``, and given the row before, a row is independent of all earlier ones.
     is_markov: ClassVar[bool] = False
-    #: Two different rows of a group always have the covariance ``self.common``.
+    #: Two different rows of a group always have the same covariance.
     is_exchangeable: ClassVar[bool] = False
     #: Its factor with noise has ``signal_variance()``, so one pass predicts any number of rows.
     has_smoother: ClassVar[bool] = False
@@ -212,6 +212,11 @@ class Structure:
     def uses_fitted(self) -> bool:
         """Whether the column ``on`` is the fitted values."""
         return False
+
+    @property
+    def common(self) -> float | None:
+        """If it is exchangeable, the covariance between two different rows of a group."""
+        return None
 
     @property
     def window(self) -> int | None:

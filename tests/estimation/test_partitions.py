@@ -94,7 +94,9 @@ def test_categories_that_differ_between_partitions(tmp_path):
     data = panel().assign(place=lambda d: "p" + (d.index // 40).astype(str))
     data.to_csv(tmp_path / "all.csv", index=False)
     lazy = dd.read_csv(tmp_path / "all.csv", blocksize=6000, dtype={"place": "category"})
-    fit, expected = (gm.GLS.from_formula("y ~ place + x", d, gm.AR1("visit", "g")).fit() for d in (lazy, data))
+    fit, expected = (
+        gm.GLS.from_formula("y ~ place + x", d, gm.AR1("visit", "g")).fit() for d in (lazy, data)
+    )
     assert list(fit.params.index) == list(expected.params.index)
     assert_same(fit, expected)
 
@@ -117,7 +119,13 @@ def test_the_analysis_after_the_fit():
 
 @pytest.mark.parametrize(
     ("cov_type", "keywords"),
-    [("HC3", {}), ("HAC", {"maxlags": 2}), ("cluster", {}), ("cluster", {"groups": "site"}), ("CR2", {"groups": "site"})],
+    [
+        ("HC3", {}),
+        ("HAC", {"maxlags": 2}),
+        ("cluster", {}),
+        ("cluster", {"groups": "site"}),
+        ("CR2", {"groups": "site"}),
+    ],
 )
 def test_robust_errors(cov_type, keywords):
     assert_same(*both(gm.AR1("visit", "g"), cov_type=cov_type, cov_kwds=keywords))
