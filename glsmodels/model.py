@@ -212,7 +212,10 @@ class Model:
             )
             warn(f"{cause}, so the error variance is unknown and there are no tests.", EstimabilityWarning)
         if not estimate.converged:
-            warn("The fit did not converge. Try a simpler Σ, or other values in start=.", ConvergenceWarning)
+            warn(
+                "The fit did not converge. Try a simpler Σ, a nugget, or other values in start=.",
+                ConvergenceWarning,
+            )
         for flag, message in describe_flags(estimate.flags).items():
             if flag in (RUNAWAY, UNIDENTIFIED):
                 warn(message, BoundaryWarning if flag == RUNAWAY else EstimabilityWarning)

@@ -90,6 +90,9 @@ class ArrayDesign(Design):
             out[:, -1:] = finite(columns["endog"].values, "endog", index)
         return out
 
+    def require_rowwise(self, columns: Columns, size: int, factors: Iterable[str]) -> None:
+        pass
+
     def snapshot(self, columns: Columns) -> dict[str, Column]:
         return {}  # the matrix is the copy
 
@@ -101,7 +104,7 @@ def _matrix(values: Any, what: str) -> Array:
         raise DataError(f"{what} must be a vector or a matrix. For a formula, use from_formula.")
     if type(values) is np.ndarray and values.dtype.kind in "fiub":
         return values.astype(float, copy=False).reshape(len(values), -1 if values.size else 1)
-    frame = pd.DataFrame(values)
+    frame = pd.DataFrame(values if np.ndim(values) == 2 else pd.Series(values))
     if all(dtype == np.float64 for dtype in frame.dtypes):
         return frame.to_numpy()
     out = np.full(frame.shape, np.nan, order="F")

@@ -25,6 +25,10 @@ class Shape:
     #: Tells apart levels that compare equal and print differently, such as 1 and 1.0.
     level_type: str = ""
 
+    def __reduce__(self) -> tuple:
+        # Once coded, the contrast lives on as a matrix in its `Block`; patsy's own do not pickle.
+        return Shape, (self.width, self.levels, None, self.level_type)
+
 
 @dataclass(frozen=True)
 class Block:

@@ -169,7 +169,10 @@ def _by_content(values: pd.Series, name: str) -> Column:
         return clean(values.to_numpy(float, na_value=np.nan), name)
     if holds in ("integer", "boolean"):
         missing = values.isna().to_numpy()
-        column = clean(values.to_numpy(int if holds == "integer" else bool, na_value=0), name)
+        column = clean(
+            values.to_numpy(int if holds == "integer" else bool, na_value=0 if holds == "integer" else False),
+            name,
+        )
         return replace(column, missing=_if_any(missing))
     if holds in ("datetime", "date", "timedelta", "period"):
         convert = {"timedelta": pd.TimedeltaIndex, "period": pd.PeriodIndex}.get(holds, pd.DatetimeIndex)

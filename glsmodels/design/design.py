@@ -125,6 +125,23 @@ class Design:
             out[:, -1] = self._response(columns, index)
         return self.coding.fill(values, out)
 
+    def require_rowwise(self, columns: Columns, size: int, factors: Iterable[str]) -> None:
+        """Refuse a function, such as a rank, that would code other rows differently from the fitted ones."""
+        rows = np.arange(0, size, 3)[: min(size // 4 + 1, 50)]
+        for code in factors:
+            if code in columns or self.evaluators[code].expression.bare:
+                continue
+            some = {name: column[rows] for name, column in columns.items()}
+            whole = _plain(self._evaluate(code, columns, size))[rows]
+            part = _plain(self._evaluate(code, some, len(rows)))
+            if not (
+                np.allclose(part, whole, 1e-10, 0) if whole.dtype == float else np.array_equal(part, whole)
+            ):
+                raise FormulaError(
+                    f"In a row, {code} depends on the other rows, so it cannot be computed for new rows or "
+                    "by partition. Add it to the data as a column, or use center(), standardize() or bs()."
+                )
+
     def factor_values(self, code: str, columns: Columns, index: pd.Index) -> Array:
         """A factor's level codes, or its numbers with a column each."""
         value = self._evaluate(code, columns, len(index))
@@ -195,6 +212,10 @@ class Design:
             require_memory(2 * rows * p + 6 * p**2, f"A design of {rows:,} rows and {p:,.0f} columns", remedy)
 
 
+def _plain(value: Array | Categorical) -> Array:
+    return np.asarray(value.data.labels(), object) if isinstance(value, Categorical) else value
+
+
 def _is_per_row(value: Any, data: pd.DataFrame) -> bool:
     if isinstance(value, pd.Series):
         return len(value) == len(data) or bool(data.index.isin(value.index).all())
@@ -255,8 +276,9 @@ def _check_text(column: Column) -> None:
     others = [level for level in levels if not _NUMBER.fullmatch(level)]
     words = [level for level in others if level.strip().lower() not in _NO_VALUE]
     fractional = [level for level in numbers if not level.strip().isdigit()]
-    stray = bool(others) and len(numbers) > (10 if words else 3)
-    if len(numbers) > len(words) and (stray or any(re.search(r"[.,]\d|\d[eE]", x) for x in fractional)):
+    # A few odd labels among few numbers are levels, such as "1", "2", "3+" or "-1", "0", "1".
+    are_many = bool(others or fractional) and len(numbers) > (10 if words or not others else 3)
+    if len(numbers) > len(words) and (are_many or any(re.search(r"[.,]\d|\d[eE]", x) for x in fractional)):
         raise DataError(
             f"{name} holds numbers as text: {listing([*others[:2], *(fractional or numbers)], 4)}. Convert it with "
             f"pd.to_numeric(..., errors='coerce'), or read the file with decimal=, thousands= or na_values=. {keep}"

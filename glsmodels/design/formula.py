@@ -103,10 +103,7 @@ def _check_operators(node: Any) -> None:
         and (absent := _factors(node.args[1]) - _factors(node.args[0]))
     ):
         name = min(absent)
-        raise FormulaError(
-            f"'- {name}' removes a term that is not in the model. For a difference, write I(a - {name}); "
-            "for a column with a hyphen in its name, Q('a-b')."
-        )
+        raise patsy.PatsyError(f"'- {name}' removes a term that is not in the model")
     for child in node.args:
         _check_operators(child)
 
@@ -126,9 +123,11 @@ def _remedy(text: str, columns: Iterable[Hashable]) -> str:
     awkward = [quote(name) for name in names if quote(name) != name and name in text]
     if awkward:
         return f"Write {' and '.join(awkward)} for a column whose name is not a Python name."
+    if "^" in text:
+        return "Write (a + b)**2 to cross terms, and I(x**2) for a power."
     if "as.factor" in text:
         return "Write C(x) for a categorical term."
-    return "Put arithmetic inside I(), as in I(x / 2)."
+    return "Put arithmetic inside I(), as in I(x / 2) or I(x - z)."
 
 
 def parse_hypothesis(hypothesis: Any, names: list[str]) -> tuple[Any, Any]:

@@ -162,6 +162,17 @@ class BlockPiece(Piece):
         parts = (stack.whiten(data, which) for stack, data, which in zip(stacks, self.data, self.which))
         return logdet, [part.reshape(-1, part.shape[-1]) for part in parts]
 
+    def is_singular(self, theta: Array) -> bool:
+        kernel = self.covariance.at(theta)
+        for batch, stack in zip(self.batches, self._stacks(theta)):
+            places = np.arange(batch.present.size).reshape(batch.present.shape)
+            variance = np.where(batch.present, kernel.variance(batch.a)[..., 0], 1)
+            if BlockDiagonal([(places, np.arange(len(places)), stack)], places.size).is_singular(
+                variance.ravel()
+            ):
+                return True
+        return False
+
     def differentiate(self, request: Request) -> Expansion:
         at = self.covariance.at
         steps = [[at(moved(request.theta, i, h)) for h in (KERNEL_STEP, -KERNEL_STEP)] for i in request.free]

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
+from operator import methodcaller
 
 import numpy as np
 from numpy.linalg import LinAlgError
@@ -120,6 +121,9 @@ def _likelihood(data: Dataset, is_restricted: bool) -> tuple[Likelihood, Solutio
 
 def _conclude(data: Dataset, likelihood: Likelihood, optimum: Optimum) -> Estimate:
     covariance, theta = data.covariance, optimum.theta.copy()
+    # An optimum among matrices that are singular to working precision is an optimum of rounding errors.
+    if any(likelihood.pool.map(methodcaller("is_singular", theta))):
+        optimum = replace(optimum, converged=False)
     for leaf in covariance.leaves:
         if leaf.slots:
             leaf.at(theta).verify(optimum.converged)

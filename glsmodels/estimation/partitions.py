@@ -19,7 +19,7 @@ from ..sigma.structure import Sources, Structure
 from .likelihood import Pool
 from .pieces import Piece
 from .regroup import Part, hashes, regroup, spanning, unite
-from .sample import Sample, Selection, build, take
+from .sample import Sample, Selection, build
 
 T = TypeVar("T")
 
@@ -138,7 +138,7 @@ class Partitions:
         if not sum(counts):
             raise DataError(f"There are no rows to fit: {sum(dropped):,} have missing values.")
         head = build(design, structures, products, unite(shown), None, missing)
-        _require_rowwise(design, head)
+        design.require_rowwise(head.selection.variables, head.nobs, list(design.evaluators))
         return cls(
             parts, replace(reader, covariance=head.covariance), key, data, head, sum(counts), sum(dropped)
         )
@@ -264,15 +264,3 @@ def _in_use(data: Any, reader: _Reader, clusters: Sequence[Any] = ()) -> Any:
 def _chunks(reader: _Reader, data: Any) -> Iterator[Sources]:
     for part in data.to_delayed():
         yield from _compute(reader.variables, [part])
-
-
-def _require_rowwise(design: Design, head: Sample) -> None:
-    """Refuse a function, such as a rank, whose value in a row depends on the rest of its partition."""
-    half = np.arange(0, head.nobs, 3)[: head.nobs // 4 + 1]
-    again = design.matrix(take(head.selection.variables, half), head.selection.index[half])
-    differs = ~np.isclose(again, head.z[half], rtol=1e-10, atol=0).all(axis=0)
-    if differs.any():
-        name = [*design.names, design.response][differs.argmax()]
-        raise LimitError(
-            f"{name} depends on the other rows of its partition. Add it to the frame as a column first."
-        )

@@ -78,6 +78,10 @@ class Piece(ABC):
         logdet, parts = self.whitened(theta)
         return logdet, stacked([triangle(part) for part in parts])
 
+    def is_singular(self, theta: Array) -> bool:
+        """Whether V is singular to working precision, though it could be factored."""
+        return False
+
     def expand(self, request: Request) -> Expansion:
         """Derivatives in all free parameters."""
         used = self.covariance.used[request.free]

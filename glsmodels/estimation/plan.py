@@ -6,7 +6,7 @@ import numpy as np
 
 from ..errors import SigmaError
 from ..linalg.arrays import Array
-from ..linalg.grouping import is_nested, joint_codes, renumber
+from ..linalg.grouping import is_nested, renumber
 from ..linalg.neighbors import coarse_to_fine
 from ..sigma.covariance import Covariance, Term
 from ..sigma.rows import Table

@@ -10,7 +10,7 @@ from ..errors import require_memory
 from ..linalg.arrays import Array, chunks
 from ..linalg.factor import Factor
 from ..linalg.grouping import joint_codes, representatives, run_starts
-from ..linalg.neighbors import nearest_earlier
+from ..linalg.neighbors import conditioning_sets
 from ..linalg.windows import Conditional, last_whitener_rows
 from ..sigma.covariance import Covariance, Kernel, columns_of
 from ..sigma.rows import Table
@@ -113,9 +113,11 @@ def markov(covariance: Covariance, rows: Table, blocks: Array) -> Windows:
 
 
 def vecchia(covariance: Covariance, rows: Table, blocks: Array, points: Array, neighbors: int) -> Windows:
-    """Ordered rows, each conditioned on its nearest predecessors."""
+    """Ordered rows, each conditioned on some of its predecessors."""
     m = min(neighbors, int(np.bincount(blocks).max()))
     require_memory(
         len(rows) * m * (m + 8), f"Vecchia's approximation with {m:,} neighbors", "Use fewer neighbors."
     )
-    return Windows(covariance, rows, np.vstack([nearest_earlier(points, blocks, m).T, np.arange(len(rows))]))
+    return Windows(
+        covariance, rows, np.vstack([conditioning_sets(points, blocks, m).T, np.arange(len(rows))])
+    )

@@ -56,12 +56,15 @@ def _scores(rows: FittedRows) -> Array:
 def _heteroscedastic(power: int, rows: FittedRows) -> Array:
     scores = rows.whitened_basis
     spare = 1 - np.einsum("ij,ij->i", scores, scores)
-    residual = rows.whitened_residual / np.maximum(spare, 1e-12) ** (power / 2)
-    if power or rows.sample.covariance.kernels:
-        # A row with a coefficient to itself, such as the root of a tree, shows no residual: trust the model there.
-        residual = np.where(spare < 1e-12, np.sqrt(rows.scale), residual)
-    scores *= residual[:, None]
-    return scores.T @ scores
+    unseen = _unseen(rows, scores) if power or rows.sample.covariance.kernels else 0
+    scores *= (rows.whitened_residual / np.where(spare > 1e-12, spare, np.inf) ** (power / 2))[:, None]
+    return scores.T @ scores + unseen
+
+
+def _unseen(rows: FittedRows, basis: Array) -> Array:
+    """The model's own variance for rows of leverage 1, such as a tree's root, which show no residual."""
+    alone = basis[np.einsum("ij,ij->i", basis, basis) >= 1 - 1e-12]
+    return rows.scale * alone.T @ alone
 
 
 def _hac(estimate: Estimate, maxlags: int | None, kernel: str | Callable[[int], Array]) -> Array:
@@ -86,7 +89,7 @@ def _lagged(weights: Array, rows: FittedRows) -> Array:
     for lag in range(1, min(len(weights), line.longest + 1)):
         before[lag:] += weights[lag] * scores[:-lag]
     half = scores.T @ before
-    return half + half.T
+    return half + half.T + (_unseen(rows, rows.whitened_basis) if rows.sample.covariance.kernels else 0)
 
 
 def _cluster_meat(groups: Any, rows: FittedRows) -> tuple[Array, int]:

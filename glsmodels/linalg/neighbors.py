@@ -35,6 +35,19 @@ def nearest(points: Array, groups: Array, targets: Array, target_groups: Array, 
     return np.where(groups[found] == target_groups[:, None], found, -1)
 
 
+def conditioning_sets(points: Array, groups: Array, m: int) -> Array:
+    """For each point, m earlier ones: the nearest half (at least 10), and the rest from the nearest 3m.
+
+    With a nugget, near points do not screen off the others, and a wider reach tells more of the mean.
+    """
+    near = max(m // 2, 10)
+    found = nearest_earlier(points, groups, m if m <= near else 3 * m)
+    if found.shape[1] < 3 * m:
+        return found[:, :m]
+    spread = np.append(np.arange(near), np.linspace(near + 1, 3 * m - 1, m - near).astype(int))
+    return np.where(found[:, -1:] < 0, found[:, :m], found[:, spread])
+
+
 def nearest_earlier(points: Array, groups: Array, m: int) -> Array:
     """For each point, the m nearest before it in its group, padded with -1."""
     n = len(points)

@@ -88,7 +88,17 @@ def _coefficients(frame: pd.DataFrame, alpha: float, fit: "Results", title: str 
         digits = min(max(4, int(math.log10(abs(estimate) / se)) + 3), 9) if se > 0 and estimate else 4
         numbers = [number(value, digits) for value in (estimate, lower, upper)]
         dfs = [fixed(own_df, 1) if own_df < 1e4 else number(own_df, 3)] * shows_df
-        rows.append([str(name), numbers[0], number(se), *dfs, fixed(statistic, 2), pvalue(p), *numbers[1:]])
+        rows.append(
+            [
+                str(name),
+                numbers[0],
+                number(se),
+                *dfs,
+                fixed(statistic, 2 if abs(statistic) < 1000 else 0),
+                pvalue(p),
+                *numbers[1:],
+            ]
+        )
     return Table(
         rows, ["", "coef", "std err", *["df"] * shows_df, letter, f"P>|{letter}|", *_limits(alpha)], title
     )

@@ -1,7 +1,7 @@
 """Predictions, marginal means and simulation."""
 
 from collections.abc import Mapping
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -52,6 +52,13 @@ class MarginalMeans(Means):
 
 
 class Predictions(Base):
+    @cached_property
+    def _coder(self) -> Design:
+        """The design, once it is known to code new rows as it did the fitted ones."""
+        design, head = self.model._design, self._estimate.data.head
+        design.require_rowwise(head.selection.variables, head.nobs, design.factors)
+        return design
+
     def predict(self, exog: Any = None, *, conditional: bool = False, data: Any = None) -> Any:
         """Predict the response.
 
@@ -74,7 +81,7 @@ class Predictions(Base):
             return self._by_row(lambda rows: rows.fitted)
         if is_partitioned(exog) and not conditional:
             return exog.map_partitions(
-                partial(_means, self.model._design, self._estimate.solution), meta=(None, float)
+                partial(_means, self._coder, self._estimate.solution), meta=(None, float)
             )
         return self.get_prediction(exog, conditional=conditional, data=data).predicted_mean
 
@@ -114,7 +121,7 @@ class Predictions(Base):
                 self._estimate, self._estimate.data.whole("get_prediction() without new rows")
             )
             return Prediction(self._uncertainty, new, conditional, self._is_labelled)
-        design = self.model._design
+        design = self._coder
         supplied = (
             Variances(sigma) if sigma is not None else Weights(weights) if weights is not None else None
         )
@@ -139,7 +146,7 @@ class Predictions(Base):
         MarginalMeans
             A mean that is not estimable is NaN.
         """
-        grid, matrix = reference_grid(self._uncertainty, self.model._design, factors, at or {})
+        grid, matrix = reference_grid(self._uncertainty, self._coder, factors, at or {})
         return MarginalMeans(self._uncertainty, matrix, grid, self.model.endog_names)
 
     def simulate(self, size: int = 1, seed: Any = None) -> Any:

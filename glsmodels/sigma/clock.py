@@ -91,7 +91,7 @@ class Clock:
                     f"{column.name} counts business days, and has {days[~np.is_busday(days)][0]}."
                 )
             return np.busday_count(days.min(), days)
-        stamps = _wall(dates) if self.unit == "wall second" else dates.values
+        stamps = _wall(dates) if self.unit == "wall second" else dates.asi8.view(f"m8[{dates.unit}]")
         return (stamps - stamps.min()) / np.timedelta64(1, "s")
 
     def ticks(self, column: Column, groups: Array) -> Array:
@@ -129,7 +129,7 @@ def time_numbers(column: Column) -> Array:
 
 
 def _wall(dates: pd.DatetimeIndex) -> Array:
-    return dates.tz_localize(None).values
+    return dates.tz_localize(None).to_numpy()
 
 
 def _month_places(dates: pd.DatetimeIndex) -> Array:
@@ -187,10 +187,10 @@ def _number(step: Any) -> float:
 def _date_step(step: Any, dates: pd.Index) -> tuple[str, float]:
     try:
         offset = pd.tseries.frequencies.to_offset(step)
-        months = {"M": 1, "Q": 3, "Y": 12}.get(offset.name.removeprefix("B")[:1], 0)
-        if months or offset.name == "B":
+        months = {"M": 1, "Q": 3, "Y": 12}.get(offset.rule_code.removeprefix("B")[:1], 0)
+        if months or offset.rule_code == "B":
             return ("month", months * offset.n) if months else ("business day", offset.n)
-        seconds = 604_800 * offset.n if offset.name.startswith("W") else offset.nanos / 1e9
+        seconds = 604_800 * offset.n if offset.rule_code.startswith("W") else offset.nanos / 1e9
     except (TypeError, ValueError) as error:
         raise OptionError(
             f"For dates, step is a frequency such as 'D', '6h', 'B' or 'MS', not {step!r}."

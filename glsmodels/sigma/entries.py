@@ -139,7 +139,7 @@ def _check(matrix: Any, labels: pd.Index) -> None:
 
 
 def _suspects(matrix: Any) -> Any:
-    """Yield batches of places where an entry is NaN, or differs from its mirror image."""
+    """Yield batches of places where an entry is not finite, or differs from its mirror image."""
     if scipy.sparse.issparse(matrix):
         difference = (matrix - matrix.T).tocoo()
         if difference.nnz:
@@ -148,11 +148,11 @@ def _suspects(matrix: Any) -> Any:
     sd = np.sqrt(matrix.diagonal())
     for rows, columns in itertools.combinations_with_replacement(chunks(len(matrix), 1, TILE), 2):
         above, below = matrix[rows, columns], matrix[columns, rows].T
-        if (above == below).all():
+        if (above == below).all() and above.max() < np.inf:
             continue
         with np.errstate(invalid="ignore"):
             if not abs(above - below).max() <= ASYMMETRY * sd[rows].min() * sd[columns].min():
-                i, j = np.nonzero(above != below)
+                i, j = np.nonzero(above - below)
                 yield i + rows.start, j + columns.start
 
 

@@ -128,7 +128,7 @@ class Variances(Known, VarianceFunction):
             raise _unknown_for_new_rows()
         if self._shape:
             return {"values": read_vector(self.values, data, "sigma")}
-        if not isinstance(np.asarray(self.values).item(), int | float) or not self.values > 0:
+        if np.asarray(self.values).dtype.kind not in "fiu" or not self.values > 0:
             raise SigmaError(
                 "sigma must be a positive number, a column name, a vector, a matrix or a structure such as "
                 f"AR1('t'), not {self.values!r}."

@@ -51,6 +51,7 @@ class TestOnACluster:
         with LocalCluster(**options) as cluster, Client(cluster) as client:
             yield client
 
+    @pytest.mark.filterwarnings("ignore:Ran away to a limit. 'period'")
     @pytest.mark.parametrize("name", GROUPED)
     def test_equals_pandas(self, client, name):
         assert_same(*both(GROUPED[name], formula="y ~ x + arm + C(rater)"))

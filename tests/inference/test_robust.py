@@ -1,0 +1,124 @@
+"""Sandwiches on top of a correlated Σ, and checks on residuals."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy
+from numpy.testing import assert_allclose
+
+import glsmodels as gm
+
+from ..data import XY, fitted, frame
+
+
+@pytest.mark.parametrize("name", ["ar1-groups", "unstructured", "nested", "ar1-by"])
+def test_clusters_match_the_dense_formula(name):
+    plain, data = fitted(name), frame()
+    scores = (plain.estimator_matrix() * plain.resid).T.groupby(data["site"]).sum()
+    for groups in ("site", ["site"], data["site"].sort_index(), data["site"].tolist()):
+        robust = plain.model.fit(cov_type="cluster", cov_kwds={"groups": groups, "use_correction": False})
+        assert_allclose(robust.cov_params(), scores.T @ scores, rtol=1e-7)
+    assert (robust.summary_frame()["df"] == 9).all()
+
+
+def test_clusters_default_to_the_structures_groups():
+    model = fitted("ar1-groups").model
+    for cov_type in ("cluster", "CR2"):
+        assert_allclose(
+            model.fit(cov_type=cov_type).bse, model.fit(cov_type=cov_type, cov_kwds={"groups": "g"}).bse
+        )
+        with pytest.raises(gm.SigmaError, match="cut through"):
+            model.fit(cov_type=cov_type, cov_kwds={"groups": "rater"})
+        with pytest.raises(gm.OptionError, match="groups="):
+            fitted("column").model.fit(cov_type=cov_type)
+
+
+def test_cluster_labels_follow_dropped_rows():
+    data = frame().assign(y=lambda d: d["y"].mask(d["t"] % 9 == 0))
+    model, expected = gm.OLS.from_formula("y ~ x", data), gm.OLS.from_formula("y ~ x", data.dropna())
+    bse = expected.fit(cov_type="cluster", cov_kwds={"groups": "g"}).bse
+    for groups in ("g", data["g"].to_numpy(), data.dropna()["g"], data.dropna()["g"].to_numpy()):
+        assert_allclose(model.fit(cov_type="cluster", cov_kwds={"groups": groups}).bse, bse)
+    with pytest.raises(gm.DataError, match="missing"):
+        model.fit(cov_type="cluster", cov_kwds={"groups": data["g"].mask(data["g"] == 3)})
+
+
+def test_hac_follows_time_and_groups():
+    plain, data = fitted("ar1-groups"), frame()
+    x = (
+        plain.whiten(plain.model.exog)
+        @ plain.normalized_cov_params.to_numpy()
+        * plain.wresid.to_numpy()[:, None]
+    )
+    lag = abs(np.subtract.outer(*[data["visit"].to_numpy()] * 2))
+    weights = np.maximum(1 - lag / 8, 0) * np.equal.outer(*[data["g"].to_numpy()] * 2)
+    assert_allclose(plain.model.fit(cov_type="HAC", cov_kwds={"maxlags": 7}).cov_params(), x.T @ weights @ x)
+
+
+@pytest.mark.parametrize("cov_type", ["HC0", "HC3", "HAC"])
+def test_the_root_of_a_tree_still_counts(cov_type):
+    plain = fitted("brownian")
+    assert plain.model.fit(cov_type=cov_type).bse["Intercept"] == pytest.approx(
+        plain.bse["Intercept"], rel=0.2
+    )
+
+
+def test_cr2_with_a_coefficient_for_each_cluster():
+    data = frame()
+    within = data.assign(**(data[["x", "y"]] - data.groupby("site")[["x", "y"]].transform("mean")))
+    dummies, demeaned = (
+        gm.OLS.from_formula(formula, d)
+        .fit(cov_type="CR2", cov_kwds={"groups": "site"})
+        .summary_frame()
+        .loc["x"]
+        for formula, d in (("y ~ x + C(site)", data), ("y ~ x - 1", within))
+    )
+    assert_allclose(dummies, demeaned)
+
+
+def test_acf_counts_gaps_within_groups():
+    fit, data = fitted("ar1-groups"), frame()
+    wide = data.assign(e=fit.resid_pearson).pivot(index="visit", columns="g", values="e")
+    products = np.array([np.nanmean(wide * wide.shift(lag)) for lag in range(5)])
+    table = fit.acf(resid="pearson")
+    assert_allclose(table["acf"], products / products[0])
+    assert_allclose(table["fitted"], fit.sigma_params["rho"] ** np.arange(5))
+    assert_allclose(fitted("identity").acf(time="visit", group="g")["pairs"], table["pairs"])
+
+
+def test_variogram():
+    fit = fitted("spatial")
+    distance, squares = (scipy.spatial.distance.pdist(a) for a in (frame()[XY], fit.resid_pearson.to_frame()))
+    cell = pd.cut(distance, np.linspace(0, 4, 5))
+    table = fit.variogram(bins=4, max_distance=4)
+    assert_allclose(table["semivariance"], pd.Series(squares**2 / 2).groupby(cell, observed=True).mean())
+    curve = 1 - (1 - fit.sigma_params["nugget"]) * np.exp(-distance / fit.sigma_params["range"])
+    assert_allclose(table["fitted"], pd.Series(curve).groupby(cell, observed=True).mean())
+
+
+def test_diagnostics_see_what_sigma_has_missed():
+    data = frame(200).sort_index()
+    naive, better = (
+        gm.GLS.from_formula("y ~ x", data, sigma).fit().diagnostics() for sigma in (None, gm.ARMA(2, 1, "t"))
+    )
+    assert naive.loc["Ljung-Box", "pvalue"] < 1e-6
+    assert better.loc["Durbin-Watson", "statistic"] == pytest.approx(2, abs=0.1)
+    assert better.loc["Ljung-Box", "df"] == 7
+
+
+def test_new_rows_with_unknowns():
+    fit, new = fitted("unstructured"), frame()[:3].assign(g=[99, np.nan, 98], visit=1)
+    conditional = fit.get_prediction(new, conditional=True).summary_frame()
+    assert conditional.iloc[1].isna().all()
+    assert_allclose(conditional["mean"].iloc[[0, 2]], fit.predict(new).iloc[[0, 2]])
+    assert np.isfinite(fitted("ar1").get_prediction(new[["x", "arm"]]).summary_frame()).all(axis=None)
+    with pytest.raises(gm.DataError, match="visit has levels"):
+        fit.predict(new.assign(visit=9), conditional=True)
+
+
+def test_conditional_fitted_values_are_the_group_levels():
+    fit = gm.GLS.from_formula("y ~ 1", frame(), gm.Identity() + gm.RandomIntercept("g")).fit()
+    noise, between = fit.sigma_params
+    groups = fit.resid.groupby(frame()["g"])
+    shrinkage = between / (between + noise / groups.transform("size"))
+    assert_allclose(fit.predict(conditional=True), fit.fittedvalues + shrinkage * groups.transform("mean"))

@@ -1,0 +1,125 @@
+"""Spatial kernels, distances and Vecchia's approximation."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy
+from numpy.testing import assert_allclose
+
+import glsmodels as gm
+from benchmarks import workloads
+from glsmodels.linalg.neighbors import coarse_to_fine, nearest_earlier
+from glsmodels.testing import check_structure
+
+from ..data import XY, frame
+
+
+def fit(sigma, data=None, method="reml"):
+    return gm.GLS.from_formula("y ~ x", frame() if data is None else data, sigma).fit(method)
+
+
+def matern(u, nu):
+    z = np.sqrt(2 * nu) * np.maximum(u, 1e-30)
+    return 2 ** (1 - nu) / scipy.special.gamma(nu) * z**nu * scipy.special.kv(nu, z)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "smoothness", "formula"),
+    [
+        ("exponential", None, lambda u: np.exp(-u)),
+        ("gaussian", None, lambda u: np.exp(-(u**2))),
+        ("spherical", None, lambda u: (u < 1) * (1 - 1.5 * u + 0.5 * u**3)),
+        ("linear", None, lambda u: (u < 1) * (1 - u)),
+        ("rational_quadratic", None, lambda u: 1 / (1 + u**2)),
+        *[("matern", nu, lambda u, nu=nu: matern(u, nu)) for nu in (0.3, 0.5, 1.0, 1.5, 2.5, 4.2)],
+    ],
+)
+def test_kernels(kernel, smoothness, formula):
+    for data in (frame(8), frame(40)):  # large Matérn matrices are interpolated
+        coords = data[[*XY, "v"]].to_numpy()
+        result = fit(gm.Spatial([*XY, "v"], kernel, 0.4, range=2.0, smoothness=smoothness), data)
+        expected = 0.6 * formula(scipy.spatial.distance_matrix(coords, coords) / 2) + 0.4 * np.eye(len(data))
+        assert_allclose(result.sigma_matrix() / result.scale, expected, atol=1e-10)
+    check_structure(gm.Spatial(XY, kernel, nugget=True))
+
+
+def test_great_circles_are_in_km():
+    places = pd.DataFrame(
+        {"lon": [179.5, -179.5, 0, 90], "lat": [0, 0, 90, 0], "x": [1, 2, 4, 3], "y": [1, 3, 2, 5]}
+    )
+    result = fit(gm.Spatial(["lon", "lat"], metric="haversine", range=1e4), places)
+    distance = -1e4 * np.log(result.sigma_matrix() / result.scale)
+    assert (distance[0][1], distance[2][3]) == pytest.approx((111.195, 10_007.56), rel=1e-5)
+    with pytest.raises(gm.DataError, match="longitude, then latitude"):
+        fit(gm.Spatial(["lat", "lon"], metric="haversine"), places)
+
+
+def test_duplicate_places_need_a_nugget():
+    data = frame().round({"east": 0, "north": 0})
+    with pytest.raises(gm.SigmaError, match=r"both have east, north = .*nugget=True"):
+        fit(gm.Spatial(XY), data)
+    assert fit(gm.Spatial(XY, nugget=True), data).llf_reml == pytest.approx(
+        fit(gm.Spatial(XY) + gm.Identity(), data).llf_reml
+    )
+
+
+def test_a_runaway_range_warns():
+    data = frame().eval("y = 3 * east + 0.3 * y")
+    with pytest.warns(gm.BoundaryWarning, match="'range'"):
+        result = fit(gm.Spatial(XY, nugget=True), data)
+    assert result.converged
+    assert result.sigma_flags == {"range": "at its limit"}
+
+
+def test_too_many_points_are_refused_at_once():
+    data = pd.DataFrame(np.random.default_rng(0).random((300_000, 4)), columns=["x", "y", *XY])
+    with pytest.raises(gm.LimitError, match=r"GiB.*neighbors="):
+        fit(gm.Spatial(XY, nugget=True), data)
+
+
+@pytest.mark.parametrize("group", [None, "arm"])
+def test_vecchia_with_all_neighbors_is_exact(group):
+    data, new = frame(12), frame(2, seed=1)
+    exact, full = (
+        fit(gm.Spatial(XY, nugget=True, group=group, neighbors=m), data) for m in (None, len(data) - 1)
+    )
+    assert full.llf_reml == pytest.approx(exact.llf_reml, abs=1e-8)
+    assert_allclose(
+        *(f.get_prediction(new, conditional=True).summary_frame() for f in (full, exact)), rtol=1e-3
+    )
+    assert f"Vecchia, {len(data) - 1} neighbors" in str(full.summary())
+    assert "Vecchia" not in str(exact.summary())
+
+
+def test_vecchia_is_close_to_exact():
+    field = workloads.spatial(1500)
+    exact, near = field.fit(), workloads.spatial(1500, 30).fit()
+    assert (abs(near.params - exact.params) < 0.1 * exact.bse).all()
+    kriged, truth = (f.get_prediction(field.new[:50], conditional=True) for f in (near, exact))
+    assert (abs(kriged.predicted_mean - truth.predicted_mean) < 0.1 * truth.se_obs).all()
+    assert_allclose(kriged.se_obs, truth.se_obs, rtol=0.02)
+
+
+@pytest.mark.parametrize(
+    "sigma",
+    [
+        gm.Spatial(XY, nugget=True, neighbors=5) * gm.VarPower("v"),
+        gm.Spatial(XY, neighbors=5) + gm.RandomIntercept("g"),
+    ],
+)
+def test_vecchia_conforms_and_ignores_row_order(sigma):
+    check_structure(sigma, frame())
+    assert fit(sigma, frame().sort_index()).llf_reml == pytest.approx(fit(sigma).llf_reml)
+
+
+def test_neighbours_are_the_nearest_earlier_points_of_the_group():
+    random = np.random.default_rng(0)
+    points, groups = random.random((400, 2)), random.integers(3, size=400)
+    order = coarse_to_fine(points, groups)
+    points, groups = points[order], groups[order]
+    found = nearest_earlier(points, groups, 6)
+    for i in range(400):
+        earlier = np.flatnonzero(groups[:i] == groups[i])
+        assert set(found[i]) - {-1} == set(
+            earlier[np.argsort(np.hypot(*(points[earlier] - points[i]).T))[:6]]
+        )
