@@ -42,7 +42,5 @@ def main(wanted):
             row(name, f"{n:,}", *sizes, f"{long / time:.1f}", f"{large / memory:.1f}")
     if wanted("Copies"):
         tall, square = w.weighted(1_000_000, factor=True), w.dense()
-        print(
-            f"\nPeak memory, variance column: {peak_bytes(tall.fit) / tall.fit().model.exog.nbytes:.2f} copies of X"
-        )
-        print(f"Peak memory, dense Σ: {peak_bytes(square.fit) / square.sigma().nbytes:.2f} copies of Σ")
+        print(f"\nVariance column: {peak_bytes(tall.fit) / tall.fit().model.exog.nbytes:.2f} copies of X")
+        print(f"Dense Σ: {peak_bytes(square.fit) / square.sigma().nbytes:.2f} copies of Σ")

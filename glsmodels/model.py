@@ -202,8 +202,8 @@ class Model:
         if solution.rank < p:
             hidden = self._names[~solution.is_estimable(np.eye(p))]
             warn(
-                f"X has rank {solution.rank} of {p}: the columns {listing(hidden, 20)} are collinear or empty, "
-                "so their coefficients are NaN. See estimable_functions() for what can be estimated.",
+                f"X has rank {solution.rank} of {p}: the columns {listing(hidden, 20)} are collinear or "
+                "empty, so their coefficients are NaN. See estimable_functions() for what can be estimated.",
                 EstimabilityWarning,
             )
         if estimate.is_degenerate:

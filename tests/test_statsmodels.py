@@ -20,8 +20,8 @@ CASES = [
     ("invest ~ 0 + firm + capital", GRUNFELD),
 ]
 SAME = (
-    "params bse tvalues pvalues normalized_cov_params scale ssr ess nobs df_model df_resid rsquared rsquared_adj "
-    "fvalue f_pvalue llf fittedvalues resid wresid"
+    "params bse tvalues pvalues normalized_cov_params scale ssr ess nobs df_model df_resid rsquared "
+    "rsquared_adj fvalue f_pvalue llf fittedvalues resid wresid"
 )
 
 

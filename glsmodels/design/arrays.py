@@ -117,7 +117,7 @@ def _matrix(values: Any, what: str) -> Array:
 
 def _column(name: str, matrix: Array) -> Column:
     has_gaps = np.isnan(matrix.min(initial=0))
-    return Column(name, "float", matrix, None, np.isnan(matrix).any(axis=1) if has_gaps else None)
+    return Column(name, "float", matrix, None, np.isnan(matrix.min(axis=1)) if has_gaps else None)
 
 
 def _names(values: Any, default: list[str]) -> list[str]:

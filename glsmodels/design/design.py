@@ -248,8 +248,8 @@ def _unknown_name(name: str, code: str, data: pd.DataFrame, namespace: Mapping[s
 def _per_row(value: Any, code: str, size: int) -> Any:
     if np.ndim(value) not in (1, 2) or len(value) != size:
         raise FormulaError(
-            f"{code} has shape {np.shape(value)}, where a value for each of the {size} complete rows is needed. "
-            "Name columns directly, as in x rather than data['x']."
+            f"{code} has shape {np.shape(value)}, where a value for each of the {size} complete rows is "
+            "needed. Name columns directly, as in x rather than data['x']."
         )
     return value
 
@@ -280,6 +280,7 @@ def _check_text(column: Column) -> None:
     are_many = bool(others or fractional) and len(numbers) > (10 if words or not others else 3)
     if len(numbers) > len(words) and (are_many or any(re.search(r"[.,]\d|\d[eE]", x) for x in fractional)):
         raise DataError(
-            f"{name} holds numbers as text: {listing([*others[:2], *(fractional or numbers)], 4)}. Convert it with "
-            f"pd.to_numeric(..., errors='coerce'), or read the file with decimal=, thousands= or na_values=. {keep}"
+            f"{name} holds numbers as text: {listing([*others[:2], *(fractional or numbers)], 4)}. Convert "
+            "it with pd.to_numeric(..., errors='coerce'), or read the file with decimal=, thousands= or "
+            f"na_values=. {keep}"
         )

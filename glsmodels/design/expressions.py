@@ -209,7 +209,7 @@ class Evaluator:
         code = self.expression.code
         if code in columns:  # a plain variable, or one computed before rows were dropped
             return columns[code]
-        if self.expression.bare in columns:
+        if self.expression.bare is not None:
             return columns[self.expression.bare]
         whole = "C" in self.expression.functions
         own = {n: _operand(columns[n], whole) for n in self.expression.variables if n in columns}

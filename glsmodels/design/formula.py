@@ -90,13 +90,12 @@ def _factors(node: Any) -> set[str]:
 
 
 def _check_operators(node: Any) -> None:
-    if node.type in ("**", "*", ":") and len(_factors(node)) == 1:
-        if node.type == "**" or all(side.type == "PYTHON_EXPR" for side in node.args):
-            power = node.args[1].token.extra if node.type == "**" else 2
-            raise FormulaError(
-                f"In a formula, {node.type} crosses terms, and does nothing to a single one. "
-                f"For a power, write I({_factors(node).pop()}**{power})."
-            )
+    is_square = node.type in ("*", ":") and all(side.type == "PYTHON_EXPR" for side in node.args)
+    if (node.type == "**" or is_square) and len(_factors(node)) == 1:
+        raise FormulaError(
+            f"In a formula, {node.type} crosses terms, and does nothing to a single one. "
+            f"For a power, write I({_factors(node).pop()}**{2 if is_square else node.args[1].token.extra})."
+        )
     if (
         node.type == "-"
         and len(node.args) == 2

@@ -42,7 +42,7 @@ class Batch:
     counts: Array
 
     def factor(self, kernel: Kernel) -> Stack:
-        return factor_stack(np.require(kernel.cov(self.a, self.b), float, "CW"), self.present)
+        return factor_stack(np.require(kernel.cov(self.a, self.b), float, ["C", "W"]), self.present)
 
 
 class Blocks(Solver):
@@ -54,7 +54,8 @@ class Blocks(Solver):
         require_memory(
             largest**2 * (8 + 3 * k if k else 5),
             f"An exact fit of {largest:,} rows that are all correlated",
-            "With Spatial, pass neighbors=30 for Vecchia's approximation; otherwise split the rows with group=.",
+            "With Spatial, pass neighbors=30 for Vecchia's approximation; otherwise split the rows with "
+            "group=.",
         )
         self.batches: list[Batch] = []
         #: For each batch, the rows of each block and its pattern.

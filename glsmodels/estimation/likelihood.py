@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from ..linalg.arrays import Array
+from ..linalg.arrays import Array, total
 from ..linalg.lstsq import Solution, invert_upper, stacked
 from .pieces import Piece, Request
 
@@ -122,7 +122,7 @@ class Likelihood:
         basis[:, -1] *= np.sqrt(form)
         weights = np.append(np.full(len(self.kept), float(self.is_restricted)), 1.0)
         expansions = self.pool.map(methodcaller("expand", Request(theta, free, basis, weights, is_final)))
-        gradient, hessian, slopes = (sum(expansion[i] for expansion in expansions) for i in range(3))
+        gradient, hessian, slopes = (total(expansion[i] for expansion in expansions) for i in range(3))
         on_x, mixed, on_residual = slopes[:, :-1, :-1], slopes[:, -1, :-1], slopes[:, -1, -1]
         hessian = (hessian + hessian.T) / 2 - 2 * mixed @ mixed.T
         if self.is_restricted:

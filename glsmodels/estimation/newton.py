@@ -53,7 +53,7 @@ class Newton:
             if previous and follows and not is_newton:
                 curvature = _secant(hessian, previous[1], gradient - previous[2])
             step = _step(gradient, curvature, radius)
-            gain = -gradient @ step
+            gain = -float(gradient @ step)
             if not self._is_small(step, gain, is_newton):
                 trial, length = self._line_search(point, free, step, gain)
                 stalls = stalls + 1 if length < 0.02 else 0
@@ -143,7 +143,7 @@ class Newton:
 
         Near an edge the deviance is flat in θ, so derivatives cannot be trusted to do either.
         """
-        on_edge = np.flatnonzero(self.space.at_edge(point.theta))
+        on_edge = np.flatnonzero(self.space.at_edge(point.theta)).tolist()
         moves = [(i, point.theta[i] >= self.space.upper[i]) for i in on_edge]
         moves += [(i, up) for i in weak for up in (False, True) if not (up and i in self.space.relative)]
         for i, upper in moves:

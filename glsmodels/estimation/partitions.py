@@ -43,7 +43,7 @@ def _lazily(function: Callable, parts: list[Part]) -> list[Part]:
     return [task(part) for part in parts]
 
 
-def _compute(function: Callable[[Any], T], parts: list[Part]) -> list[T]:
+def _compute(function: Callable[[Any], T | None], parts: list[Part]) -> list[T]:
     return [value for value in _dask().compute(*_lazily(function, parts)) if value is not None]
 
 
@@ -122,7 +122,8 @@ class Partitions:
         key = _group_key(structures)
         if design.lagged:
             raise LimitError(
-                f"{design.lagged[0]} looks at other rows, which may be in another partition. Add it as a column."
+                f"{design.lagged[0]} looks at other rows, which may be in another partition. Add it as a "
+                "column."
             )
         if subset is not None:
             if not hasattr(subset, "dask"):

@@ -7,12 +7,12 @@ add over pieces.
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from ..linalg.arrays import Array
+from ..linalg.arrays import Array, total
 from ..linalg.factor import Factor
 from ..linalg.grouping import argsort
 from ..linalg.lstsq import stacked, triangle
@@ -71,7 +71,7 @@ class Piece(ABC):
     def moments(self, theta: Array) -> tuple[float, Array]:
         """log|V| and G."""
         logdet, parts = self.whitened(theta)
-        return logdet, sum(part.T @ part for part in parts)  # type: ignore[return-value]
+        return logdet, total(part.T @ part for part in parts)
 
     def triangle(self, theta: Array) -> tuple[float, Array]:
         """log|V| and the root of G, which keeps the digits that G itself loses."""
@@ -91,7 +91,7 @@ class Piece(ABC):
         gradient, hessian, slopes = np.zeros(k), np.zeros((k, k)), np.zeros((k, q, q))
         if not used.any():
             return Expansion(gradient, hessian, slopes)
-        own = self.differentiate(Request(**vars(request) | {"free": request.free[used]}))
+        own = self.differentiate(replace(request, free=request.free[used]))
         gradient[used], hessian[np.ix_(used, used)], slopes[used] = own.gradient, own.hessian, own.slopes
         return Expansion(gradient, hessian, slopes, own.is_newton)
 
@@ -123,7 +123,7 @@ class Smooth(Piece):
         logdet, gram = self.moments(request.theta)
 
         def shape_and_level(theta: Array) -> Array:
-            # A parameter may also rescale V steeply. G times |V|^(1/n) is free of that, so it differences well.
+            # A parameter may also rescale V steeply. G · |V|^(1/n) is free of that, and differences well.
             moved, gram = Piece.moments(self, theta)
             level = (moved - logdet) / self.size
             return np.append(np.exp(level) * (basis.T @ gram @ basis), level)

@@ -55,8 +55,8 @@ def _approximate(covariance: Covariance, rows: Table, part: int, neighbors: int,
         return _with_intercepts(covariance, rows, shared)
     if len({leaf.part for leaf in covariance.kernels}) > 1:
         raise SigmaError(
-            "neighbors= picks neighbours in space, so it cannot be combined with another correlation structure. "
-            "It works with variance functions, Identity() and RandomIntercept."
+            "neighbors= picks neighbours in space, so it cannot be combined with another correlation "
+            "structure. It works with variance functions, Identity() and RandomIntercept."
         )
     points = rows.parts[part].coords
     order = coarse_to_fine(points, blocks)

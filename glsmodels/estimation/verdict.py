@@ -15,8 +15,8 @@ IDLE = "without effect"
 
 _MEANINGS = {
     BOUNDARY: "On the boundary: {}. That is a valid estimate; tests treat it as known.",
-    RUNAWAY: "Ran away to a limit: {}. The likelihood has no maximum inside the valid range, as with a unit root "
-    "or a trend that the mean lacks. Tests treat it as known, and may be too confident.",
+    RUNAWAY: "Ran away to a limit: {}. The likelihood has no maximum inside the valid range, as with a "
+    "unit root or a trend that the mean lacks. Tests treat it as known, and may be too confident.",
     UNIDENTIFIED: "Not identified: {}. Other values fit the data equally well. Use a simpler Σ.",
     IDLE: "Without effect, as its term has no variance: {}.",
 }
@@ -37,7 +37,8 @@ def flags(likelihood: Likelihood, covariance: Covariance, optimum: Optimum) -> d
     edges, flat = np.flatnonzero(space.at_edge(theta)), _flat_directions(likelihood, covariance, optimum)
     if not len(edges) and not len(flat):
         return {}
-    names, found = np.array(list(report(covariance, theta, 1.0)), object), {}
+    names = np.array(list(report(covariance, theta, 1.0)), object)
+    found: dict[str, str] = {}
     # A term without variance says nothing of its own parameters, which needs no second warning.
     idle = ~covariance.only([t for t in covariance.terms if covariance.at(theta).weight(t) > 0]).used
     for direction, slopes in zip(flat, abs(report_slopes(covariance, theta, 1.0, flat))):

@@ -1,4 +1,4 @@
-"""Structures in which a row depends on a window of earlier rows: Markov chains, and Vecchia's approximation."""
+"""Rows that depend on a window of earlier rows: Markov chains, and Vecchia's approximation."""
 
 import os
 from concurrent.futures import ThreadPoolExecutor

@@ -47,7 +47,7 @@ def anova(uncertainty: Uncertainty, design: Design, typ: int | str) -> pd.DataFr
 
 
 def _hypothesis(given: Array, own: Array) -> Array:
-    """The estimable combinations of a term's coefficients in a model with only the `given` columns beside it."""
+    """What is estimable of a term's coefficients, in a model with only the `given` columns beside it."""
     both = np.hstack([given, own])
     kept = independent_columns(both)
     before = int((kept < given.shape[1]).sum())

@@ -63,7 +63,7 @@ def cluster_codes(rows: FittedRows, groups: Any) -> Array:
         row = (codes != codes[leader]).argmax()
         pair = np.array([leader[row], row])
         raise SigmaError(
-            f"The clusters cut through Σ: rows {listing(rows.sample.selection.index[pair])} are correlated, and "
-            f"lie in clusters {listing(labels[pair].labels())}. Use clusters that hold whole groups of Σ."
+            f"The clusters cut through Σ: rows {listing(rows.sample.selection.index[pair])} are correlated, "
+            f"and lie in clusters {listing(labels[pair].labels())}. Use clusters that hold whole groups of Σ."
         )
     return codes

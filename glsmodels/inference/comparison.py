@@ -31,8 +31,8 @@ def _alignment(first: Estimate, other: Estimate) -> Array | None:
     a, b = first.data, other.data
     if a.nobs != b.nobs:
         raise DataError(
-            f"The fits use different rows ({a.nobs:,} and {b.nobs:,}), so their likelihoods cannot be compared. "
-            "Drop the rows that are incomplete in any model first."
+            f"The fits use different rows ({a.nobs:,} and {b.nobs:,}), so their likelihoods cannot be "
+            "compared. Drop the rows that are incomplete in any model first."
         )
     if not (isinstance(a, Sample) and isinstance(b, Sample)):
         if _digests(first)[-1] == _digests(other)[-1]:

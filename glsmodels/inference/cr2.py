@@ -8,8 +8,9 @@ import numpy as np
 
 from ..errors import DataError, require_memory
 from ..estimation.estimate import Estimate, FittedRows
-from ..linalg.arrays import Array, chunks
+from ..linalg.arrays import Array, chunks, total
 from ..linalg.grouping import gather, padded_groups
+from ..linalg.lstsq import shortened
 from .clusters import cluster_codes
 from .uncertainty import Uncertainty
 
@@ -27,7 +28,7 @@ class CR2(Uncertainty):
         scores, self.plain, self.adjusted = zip(*(batch for part in parts for batch in part))
         if sum(map(len, scores)) < 2:
             raise DataError("Cluster-robust errors need at least two clusters.")
-        super().__init__(estimate, np.nan, sum(batch.T @ batch for batch in scores))
+        super().__init__(estimate, np.nan, total(batch.T @ batch for batch in scores))
 
     def _taken(self, u: Array) -> tuple[list[Array], Array]:
         """Au by batch, and EᵀAu for every cluster."""
@@ -70,11 +71,11 @@ def _moment_of_pairs(shared: Array) -> float:
     count, p, q = shared.shape
     if count < p * 4:
         return sum(_moment(one.T @ shared) for one in shared)
-    total = 0.0
+    moment = 0.0
     for row in shared.swapaxes(0, 1):
         pairs = (row.T @ shared.reshape(count, -1)).reshape(q, p, q)
-        total += np.einsum("sbt,tbs->", pairs, pairs) + np.square(pairs).sum()
-    return float(total)
+        moment += np.einsum("sbt,tbs->", pairs, pairs) + np.square(pairs).sum()
+    return float(moment)
 
 
 def _batches(groups: Any, rows: FittedRows) -> list[tuple[Array, Array, Array]]:
@@ -83,7 +84,7 @@ def _batches(groups: Any, rows: FittedRows) -> list[tuple[Array, Array, Array]]:
     batches, rank = [], z.shape[1] - 1
     for whitened, adjusted in _adjusted(rows, codes, z):
         both = np.concatenate([whitened[..., :-1], adjusted], axis=2)
-        both = np.linalg.qr(both, mode="r") if both.shape[1] > 8 * rank else both
+        both = shortened(both) if both.shape[1] > 8 * rank else both
         scores = (whitened[:, None, :, -1] @ adjusted)[:, 0]
         batches.append((scores, both[..., :rank].copy(), both[..., rank:].copy()))
     return batches

@@ -42,7 +42,7 @@ def tukey_pvalue(statistic: Array, df: Array, means: int) -> Array:
 
 
 def _range_tail(q: float, df: float, means: int) -> float:
-    """The studentized range, by the trapezoid rule: a hundred times faster than SciPy's, and right far out."""
+    """The studentized range, by the trapezoid rule: much faster than SciPy's, and right far out."""
     if not (q >= 0 and df > 0):
         return np.nan
 

@@ -11,6 +11,7 @@ from ..errors import require_memory
 from ..estimation.estimate import Estimate, FittedRows
 from ..linalg.arrays import Array, chunks
 from ..linalg.grouping import gather, is_nested, padded_groups
+from ..linalg.lstsq import shortened
 from .clusters import cluster_labels
 
 
@@ -36,8 +37,9 @@ class Influence:
     def __init__(self, estimate: Estimate, names: list[str], is_labelled: bool, groups: Any = None) -> None:
         self._arguments, self._is_labelled = (estimate, names, is_labelled), is_labelled
         rows, solution = estimate.rows("get_influence()"), estimate.solution
+        deleted: Any = 1
         if groups is None:
-            self._index, deleted = rows.sample.selection.index, np.ones(rows.sample.nobs)
+            self._index = rows.sample.selection.index
             leverage, move, saved, press = _by_row(rows)
         else:
             labels = cluster_labels(rows.sample, None if groups is True else groups)
@@ -120,7 +122,7 @@ def _by_group(rows: FittedRows, codes: Array) -> tuple[Array, Array, Array]:
     count, rank = codes.max() + 1, rows.solution.rank
     leverage, move, saved = np.empty(count), np.empty((count, rank)), np.empty(count)
     for groups, z in _whitened_groups(rows, codes):
-        z = np.linalg.qr(z, mode="r") if z.shape[1] > z.shape[2] else z
+        z = shortened(z)
         x, residual = z[..., :-1], z[..., -1:]
         values, vectors = np.linalg.eigh(x @ x.mT)
         press = vectors @ (

@@ -48,7 +48,7 @@ class Prediction:
         terms = [term for term in estimate.covariance.terms if term.kernels and conditional]
         self._linked = estimate.covariance.only(terms)
         self._joined = new.joined(self._linked) if terms else None
-        x, shift, self._signal = new.x, 0.0, np.zeros(len(new.x))
+        x, shift, self._signal = new.x, np.zeros(len(new.x)), np.zeros(len(new.x))
         if terms:
             signal, carried = self._condition([estimate.theta], with_data=True)
             self._signal, shift, x = signal[0], carried[:, -1], x - carried[:, :-1]

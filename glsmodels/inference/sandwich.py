@@ -5,11 +5,12 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ..errors import DataError, OptionError, choose, listing
 from ..estimation.estimate import Estimate, FittedRows
-from ..linalg.arrays import Array
-from ..linalg.grouping import group_sums, joint_codes
+from ..linalg.arrays import Array, total
+from ..linalg.grouping import group_sums
 from .clusters import cluster_codes
 from .cr2 import CR2
 from .timeline import timeline
@@ -43,7 +44,7 @@ def sandwich(estimate: Estimate, cov_type: str, keywords: dict[str, Any]) -> Unc
             keywords.get("kernel", keywords.get("weights_func", "bartlett")),
         )
     else:
-        meat = sum(estimate.map(partial(_heteroscedastic, {"HC2": 1, "HC3": 2}.get(cov_type, 0))))
+        meat = total(estimate.map(partial(_heteroscedastic, {"HC2": 1, "HC3": 2}.get(cov_type, 0))))
     if cov_type == "HC1" or keywords.get("use_correction"):
         meat = meat * estimate.data.nobs / (estimate.df_resid or np.nan)
     return Uncertainty(estimate, estimate.df_resid, meat)
@@ -79,7 +80,7 @@ def _hac(estimate: Estimate, maxlags: int | None, kernel: str | Callable[[int], 
         weights = np.ones(maxlags + 1) if is_flat else 1 - np.arange(maxlags + 1) / (maxlags + 1)
     if not any("group" in own for own in estimate.data.head.selection.columns):
         estimate.data.whole("HAC without groups")
-    return sum(estimate.map(partial(_lagged, weights)))  # type: ignore[return-value]
+    return total(estimate.map(partial(_lagged, weights)))
 
 
 def _lagged(weights: Array, rows: FittedRows) -> Array:
@@ -100,24 +101,26 @@ def _cluster_meat(groups: Any, rows: FittedRows) -> tuple[Array, int]:
 def _clustered(
     estimate: Estimate, groups: Any = None, use_correction: bool = True, df_correction: bool = True
 ) -> Uncertainty:
-    ways = [(1, groups)]
-    if np.ndim(groups) == 2:  # two-way, as in statsmodels: add both, and take off their intersection
-        if np.shape(groups)[1] != 2:
-            raise OptionError(f"groups has shape {np.shape(groups)}; two-way clustering takes two columns.")
-        first, second = (
-            groups.iloc[:, j] if hasattr(groups, "iloc") else np.asarray(groups)[:, j] for j in (0, 1)
-        )
-        both = joint_codes([np.asarray(first), np.asarray(second)], len(first))
-        ways = [
-            (1, first),
-            (1, second),
-            (-1, first.to_frame().assign(code=both)["code"] if hasattr(first, "iloc") else both),
-        ]
-    cov, counts = 0.0, []
-    for sign, way in ways:
-        meat, count = map(sum, zip(*estimate.map(partial(_cluster_meat, way), estimate.data.clustered(way))))
+    terms, counts = [], []
+    for sign, way in _ways(groups):
+        parts = estimate.map(partial(_cluster_meat, way), estimate.data.clustered(way))
+        meat, count = map(total, zip(*parts))
         if count < 2:
             raise DataError("Cluster-robust errors need at least two clusters.")
         correction = count / (count - 1) * (estimate.data.nobs - 1) / (estimate.df_resid or np.nan)
-        cov, counts = cov + sign * meat * (correction if use_correction else 1), [*counts, count]
-    return Uncertainty(estimate, min(counts) - 1 if df_correction else estimate.df_resid, np.asarray(cov))
+        terms.append(sign * meat * (correction if use_correction else 1))
+        counts.append(count)
+    return Uncertainty(estimate, min(counts) - 1 if df_correction else estimate.df_resid, total(terms))
+
+
+def _ways(groups: Any) -> list[tuple[int, Any]]:
+    """Signed clusterings. Two columns add, as in statsmodels, less their intersection."""
+    if np.ndim(groups) != 2:
+        return [(1, groups)]
+    table = pd.DataFrame(groups)
+    if table.shape[1] > 2:
+        raise OptionError(f"groups has {table.shape[1]} columns, and clustering takes one or two.")
+    ways = [(1, column) for _, column in table.items()]
+    if len(ways) == 2:
+        ways.append((-1, table.groupby([column for _, column in ways], observed=True).ngroup()))
+    return ways if isinstance(groups, pd.DataFrame) else [(sign, way.to_numpy()) for sign, way in ways]

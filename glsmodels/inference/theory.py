@@ -74,7 +74,7 @@ class Efficiency(Printable):
         )
 
     def summary_frame(self) -> pd.DataFrame:
-        """Standard errors and efficiencies. For OLS, ``naive_ratio`` is its reported error over its true one."""
+        """Standard errors and efficiencies. For OLS, ``naive_ratio`` is its reported error over the true."""
         frame = self.efficiency.to_frame()
         frame.insert(0, "se_other", np.sqrt(np.diag(self.cov_other)))
         frame.insert(0, "se_gls", np.sqrt(np.diag(self.cov_gls)))
@@ -103,7 +103,7 @@ def efficiency(estimate: Estimate, names: list[str], other: Array | None) -> Eff
     bias = abs(weights @ x - solution.functions) / (abs(weights) @ abs(x) + 1e-300)
     if not bias.max() < 1e-7:
         raise DataError(
-            f"B is biased: BX must be the identity, and is not in the row of {labels[bias.max(axis=1).argmax()]!r}. "
-            "The theorem compares unbiased estimators only."
+            "B is biased: BX must be the identity, and is not in the row of "
+            f"{labels[bias.max(axis=1).argmax()]!r}. The theorem compares unbiased estimators only."
         )
     return Efficiency(covariance(gls), covariance(rows.factor.color(weights.T, transpose=True).T), None)

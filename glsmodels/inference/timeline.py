@@ -9,6 +9,7 @@ from ..errors import DataError, listing
 from ..estimation.sample import Sample, take
 from ..linalg.arrays import Array
 from ..linalg.grouping import argsort, run_starts
+from ..sigma.clock import common_step
 from ..sigma.covariance import Covariance
 from ..sigma.rows import Rows
 from ..sigma.serial import AR1
@@ -21,6 +22,8 @@ class Timeline:
 
     order: Array
     gaps: Array
+    #: Whether the steps are those of a clock, and not just ranks.
+    is_regular: bool = False
 
     @property
     def longest(self) -> int:
@@ -66,5 +69,9 @@ def timeline(sample: Sample, time: str | None = None, group: Names | None = None
         return Timeline(order, 1 - run_starts(groups[order]))
     groups = rows.group if "group" in rows else np.zeros(n, np.intp)
     order = argsort([groups, rows.time], n)
-    gaps = np.diff(rows.time[order], prepend=0) if rows.time.dtype.kind == "i" else np.ones(n, np.intp)
-    return Timeline(order, np.where(run_starts(groups[order]), 0, gaps))
+    starts = run_starts(groups[order])
+    gaps = np.diff(rows.time[order], prepend=0)[~starts]
+    step = 1 if gaps.dtype.kind == "i" else common_step(gaps) if gaps.all() else None
+    steps = np.zeros(n, np.intp)
+    steps[~starts] = 1 if step is None else np.rint(gaps / step)
+    return Timeline(order, steps, is_regular=step is not None)

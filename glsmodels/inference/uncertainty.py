@@ -9,7 +9,8 @@ from functools import cached_property, partial
 import numpy as np
 
 from ..estimation.estimate import Estimate, FittedRows
-from ..linalg.arrays import Array, chunks
+from ..linalg.arrays import Array, chunks, total
+from ..linalg.lstsq import shortened
 
 
 class Uncertainty:
@@ -86,8 +87,8 @@ class KenwardRoger(Satterthwaite):
     @cached_property
     def cov(self) -> Array:
         estimate = self.estimate
-        directions = np.linalg.qr(estimate.uncertainty[: len(estimate.free)].T, mode="r")
-        squares, along = map(sum, zip(*estimate.map(partial(_moves, estimate.free, directions))))
+        directions = shortened(estimate.uncertainty[: len(estimate.free)].T)
+        squares, along = map(total, zip(*estimate.map(partial(_moves, estimate.free, directions))))
         inflation = squares - np.einsum("kij,kil->jl", along, along, optimize=True)
         return estimate.unbiased_scale * (np.eye(len(inflation)) + 2 * inflation)
 

@@ -1,6 +1,8 @@
-"""Array types, and cutting work into chunks."""
+"""Array types, and cutting work into parts and adding them up."""
 
-from collections.abc import Iterator
+import operator
+from collections.abc import Iterable, Iterator
+from functools import reduce
 from typing import Any
 
 from numpy.typing import NDArray
@@ -9,6 +11,11 @@ Array = NDArray[Any]
 Sparse = Any  # a scipy.sparse array
 
 WORKSPACE = 2**21  # numbers in a temporary array
+
+
+def total(parts: Iterable[Any]) -> Any:
+    """The sum of one or more numbers or arrays."""
+    return reduce(operator.add, parts)
 
 
 def chunks(count: int, cost: float, budget: float = WORKSPACE) -> Iterator[slice]:

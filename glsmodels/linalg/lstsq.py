@@ -32,6 +32,11 @@ def stacked(triangles: Sequence[Array]) -> Array:
     return triangles[0] if len(triangles) == 1 else triangle(np.vstack(triangles))
 
 
+def shortened(a: Array) -> Array:
+    """Matrices with the same cross-products as those of a stack, and no more rows than columns."""
+    return np.asarray(np.linalg.qr(a, mode="r")) if a.shape[-2] > a.shape[-1] else a
+
+
 def invert_upper(r: Array) -> Array:
     """The inverse of an upper triangular matrix."""
     return scipy.linalg.lapack.dtrtri(r)[0] if r.size else r

@@ -5,6 +5,8 @@ a side path) is merged into a running summary by a rotation, which leaves one wh
 at the same number of side steps from the root form a round, and there are at most log₂ n rounds.
 """
 
+import itertools
+
 import numpy as np
 
 from .arrays import Array
@@ -62,7 +64,7 @@ class TreeLayout:
         #: The item whose contrast stands for each row; -1 for the root's own.
         self.outputs = np.where(self.first, item_of_path[path], np.arange(len(order)))[self.row_items]
         cuts = [*np.flatnonzero(run_starts(side_steps[self.node])), len(order)]
-        self.rounds = [slice(start, stop) for start, stop in zip(cuts[:-1], cuts[1:])]
+        self.rounds = [slice(start, stop) for start, stop in itertools.pairwise(cuts)]
         self.tops = [part.start + np.flatnonzero(self.last[part]) for part in self.rounds]
         self.longest = [
             int(np.diff(tops, prepend=p.start - 1).max()) for tops, p in zip(self.tops, self.rounds)

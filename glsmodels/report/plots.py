@@ -8,6 +8,7 @@ import scipy
 
 from ..errors import import_extra
 from ..inference.diagnostics import distance_measure
+from ..inference.timeline import timeline
 from ..linalg.arrays import Array
 
 if TYPE_CHECKING:
@@ -54,8 +55,8 @@ def _bins(n: int) -> int:
 
 
 def _uses_distance(fit: "Results") -> bool:
-    measure = distance_measure(fit._rows, None, "euclidean")
-    return measure is not None and not ("time" in measure[0] and measure[0].time.dtype.kind == "i")
+    has_distance = distance_measure(fit._rows, None, "euclidean") is not None
+    return has_distance and not timeline(fit._rows.sample).is_regular
 
 
 def _acf(ax: Any, fit: "Results", resid: str) -> Any:

@@ -209,7 +209,7 @@ def side_by_side(fits: Sequence["Results"], names: Sequence[str] | None, stars: 
             not fit.converged
         )
         notes.append(
-            f"{name} {fit.model.endog_names}, Σ: {fit.model.structure}, {fit.method.upper()}{robust}."
+            f"{name}: {fit.model.endog_names} with Σ = {fit.model.structure}, {fit.method.upper()}{robust}."
         )
     return Summary("", [Table(rows, ["", *names])], notes)
 

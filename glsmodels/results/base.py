@@ -61,7 +61,7 @@ class Base:
         return values if self._is_labelled else np.array(values)
 
     def _row_values(self, values: Any, what: str) -> Array:
-        """Values with a row for each fitted row: matched by label, or in order, with or without dropped rows."""
+        """A value for each fitted row: matched by label, or in order, with or without the dropped rows."""
         sample = self._rows.sample
         if isinstance(values, pd.Series | pd.DataFrame) and not values.index.equals(sample.frame.index):
             return values.to_numpy(float)[match_rows(values.index, sample.selection.index, what)]

@@ -140,5 +140,5 @@ def summary_table(
     Summary
     """
     if isinstance(fits, Mapping):
-        fits, names = list(fits.values()), names or list(fits)
+        return side_by_side(list(fits.values()), names or list(fits), stars, digits)
     return side_by_side([fits] if isinstance(fits, Results) else list(fits), names, stars, digits)

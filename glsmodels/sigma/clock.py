@@ -66,7 +66,7 @@ class Clock:
             gaps = _gaps(cls(unit).read(column), groups)
             if unit == "month" and len(gaps) < len(_gaps(column.values.asi8, groups)):
                 continue
-            common = _common_step(gaps)
+            common = common_step(gaps)
             if common is not None and (common == 1 or unit != "business day"):
                 return cls(unit, common)
         raise DataError(_irregular(column))
@@ -165,7 +165,7 @@ def _gaps(times: Array, groups: Array) -> Array:
     return gaps[(groups[1:] == groups[:-1]) & (gaps > 1e-14 * abs(times).max())]
 
 
-def _common_step(gaps: Array) -> float | None:
+def common_step(gaps: Array) -> float | None:
     """The largest step of which all gaps are multiples, if it is not much finer than the gaps."""
     if not len(gaps) or gaps.min() == gaps.max():
         return float(gaps[0]) if len(gaps) else 1.0

@@ -15,7 +15,7 @@ from .components import Identity
 from .entries import Entries, snapshot
 from .rows import Rows
 from .structure import Refuse, Sources, Structure, learnt
-from .variance import VarianceFunction, positive_values
+from .variance import positive_values
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,7 +38,7 @@ class Known(Structure):
     on: str | None = None
     exact: bool = False
 
-    __eq__, __hash__ = object.__eq__, object.__hash__  # type: ignore[assignment]
+    __eq__, __hash__ = object.__eq__, object.__hash__
 
     def __post_init__(self) -> None:
         if self.on is not None and not isinstance(self.values, pd.Series | pd.DataFrame):
@@ -50,7 +50,8 @@ class Known(Structure):
         shape = self._shape
         if len(shape) > 2 or (len(shape) == 2 and shape[0] != shape[1]):
             raise SigmaError(
-                f"sigma has shape {shape}. It must be a square matrix, or a vector of variances with one axis."
+                f"sigma has shape {shape}. It must be a square matrix, or a vector of variances with one "
+                "axis."
             )
         kind = _Matrix if len(shape) == 2 else Variances
         return Structure.expand(kind(self.values, self.on, self.exact), leaves)
@@ -116,8 +117,10 @@ def _unknown_for_new_rows() -> SigmaError:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Variances(Known, VarianceFunction):
+class Variances(Known):
     """One variance, a column of them, or a vector."""
+
+    is_scaling = True
 
     def sources(self, data: pd.DataFrame, new: bool = False) -> dict[str, Column]:
         if self.on is not None:
@@ -148,6 +151,9 @@ class Variances(Known, VarianceFunction):
 
     def variance(self, rows: Rows) -> Array:
         return rows.values
+
+    def cov(self, a: Rows, b: Rows) -> Array:
+        return np.sqrt(a.values) * np.sqrt(b.values)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -229,7 +235,8 @@ def _square(frame: pd.DataFrame) -> pd.DataFrame:
     if not (columns.is_unique and rows.is_unique and rows.isin(columns).all()):
         raise SigmaError(
             f"sigma must have the same labels on its rows ({listing(frame.index, 3)}) and columns "
-            f"({listing(frame.columns, 3)}). Read a file with index_col=0, or pass a plain array in row order."
+            f"({listing(frame.columns, 3)}). Read a file with index_col=0, or pass a plain array in row "
+            "order."
         )
     return frame.iloc[:, columns.get_indexer(rows)]
 

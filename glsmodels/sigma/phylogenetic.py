@@ -88,8 +88,8 @@ class Phylogenetic(Structure):
         if twins.any():
             names = self.tree.names[np.searchsorted(self.tree.tips, rows.tip[twins])]
             raise SigmaError(
-                f"Branches of length zero make Σ singular: {listing(names)} lie at no distance from one another "
-                "or from the root. Add + Identity(), or lengthen those branches."
+                f"Branches of length zero make Σ singular: {listing(names)} lie at no distance from one "
+                "another or from the root. Add + Identity(), or lengthen those branches."
             )
 
     def parameters(self) -> dict[str, Parameter]:

@@ -83,8 +83,8 @@ class _Visits(Structure):
         visits = self._choose(visit_order(columns["time"], self.needs_order), columns["time"].used_levels())
         if len(visits) > MOST_VISITS:
             raise SigmaError(
-                f"{self.time} has {len(visits):,} distinct values, and {self.label} allows {MOST_VISITS} visits. "
-                "Use planned visits as the time, or a structure such as CAR1."
+                f"{self.time} has {len(visits):,} distinct values, and {self.label} allows {MOST_VISITS} "
+                "visits. Use planned visits as the time, or a structure such as CAR1."
             )
         return self.replace(visits=visits)
 
@@ -292,7 +292,7 @@ class Unstructured(_Visits):
         sd = np.append(1.0, self.ratio)
         if min(np.linalg.eigvalsh(self.corr)[0], sd.min() / sd.max()) < (3e-7 if converged else 1e-4):
             raise SigmaError(
-                f"The likelihood is unbounded: too few subjects are complete for an unstructured covariance of "
-                f"{len(self.visits)} visits, and its estimate tends to a singular matrix. Choose a simpler "
-                f"structure, such as Toeplitz, Antedependence or AR1, times VarIdent({self.time!r})."
+                "The likelihood is unbounded: too few subjects are complete for an unstructured covariance "
+                f"of {len(self.visits)} visits, and its estimate tends to a singular matrix. Choose a "
+                f"simpler structure, such as Toeplitz, Antedependence or AR1, times VarIdent({self.time!r})."
             )

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
+
 from ..linalg.arrays import Array
 
 
@@ -40,7 +42,10 @@ class Rows:
     def remember(self, other: "Rows", name: str, compute: Callable[["Rows", "Rows"], Array]) -> Array:
         """``compute(self, other)``, kept between evaluations: for what no parameter changes."""
         if name not in self._memo or self._memo[name][0] is not other:
-            self._memo[name] = other, compute(self, other)
+            value = compute(self, other)
+            if isinstance(value, np.ndarray):
+                value.flags.writeable = False  # factors work in place on what they are allowed to
+            self._memo[name] = other, value
         return self._memo[name][1]
 
     def same(self, other: "Rows", feature: str = "row") -> Array:

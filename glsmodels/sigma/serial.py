@@ -273,4 +273,4 @@ class ARMA(_Stepped):
     @property
     def reach(self) -> int | None:
         roots = np.concatenate([np.roots(np.append(1, -self.ar)), np.roots(np.append(1, self.ma)), [0.1]])
-        return self.p + self.q + int(np.log(1e-15) / np.log(min(abs(roots).max(), 1 - 1e-9)))
+        return self.p + self.q + int(np.log(1e-15) / np.log(min(np.abs(roots).max(), 1 - 1e-9)))

@@ -156,8 +156,8 @@ class Spatial(Structure):
             return {"coords": coords}
         if (abs(coords).max(axis=0) > (360, 90)).any():
             raise DataError(
-                f"metric='haversine' takes longitude, then latitude, in degrees, and {columns['coords'].name} "
-                f"reach {abs(coords[:, 0]).max():g} and {abs(coords[:, 1]).max():g}."
+                "metric='haversine' takes longitude, then latitude, in degrees, and "
+                f"{columns['coords'].name} reach {abs(coords[:, 0]).max():g} and {abs(coords[:, 1]).max():g}."
             )
         longitude, latitude = np.radians(coords[:, 0] % 360), np.radians(coords[:, 1])
         ring = np.where(abs(coords[:, 1]) == 90, 0, np.cos(latitude))

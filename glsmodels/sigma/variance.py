@@ -81,8 +81,8 @@ def positive_values(column: Column, what: str = "variance") -> Array:
     if not values.min() > 0:
         fault = "zero" if values.min() == 0 else "negative"
         raise SigmaError(
-            f"Every {what} must be positive, and {column.name} is {fault} in {(values <= 0).sum():,} of the rows "
-            f"(smallest {values.min():g}). Correct them, or leave those rows out with subset=."
+            f"Every {what} must be positive, and {column.name} is {fault} in {(values <= 0).sum():,} of the "
+            f"rows (smallest {values.min():g}). Correct them, or leave those rows out with subset=."
         )
     return values
 
@@ -267,7 +267,7 @@ class VarConstPower(_Covariate):
         return {"size": abs(columns["on"].numbers())}
 
     def parameters(self) -> dict[str, Parameter]:
-        unit = self.typical ** (self.power if np.isscalar(self.power) else 1)  # type: ignore[operator]
+        unit = self.typical ** (self.power if isinstance(self.power, int | float) else 1)
         const = Parameter(Log(unit), edges=(-np.inf, 200.0), tries=(-2.0, 0.0))
         power = Parameter(Linear(), 1.0, (-25.0, 25.0), tries=(-1.0, 0.5, 1.0, 2.0))
         return {"const": self._by_level("const", const), "power": self._by_level("power", power)}

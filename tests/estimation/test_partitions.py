@@ -111,7 +111,8 @@ def test_the_analysis_after_the_fit():
     tables = (f.get_prediction(new, conditional=True).summary_frame() for f in (fit, expected))
     assert_allclose(*tables, rtol=1e-4)
     for name in ("resid", "fittedvalues", "resid_normalized"):
-        assert isinstance(lazy := getattr(fit, name), dd.Series)
+        lazy = getattr(fit, name)
+        assert isinstance(lazy, dd.Series)
         assert_allclose(lazy.compute().sort_index(), getattr(expected, name), atol=1e-5)
     assert_allclose(fit.predict(split(panel())).compute(), expected.predict(panel()), rtol=1e-6)
     small = both(GROUPED["ar1-intercept"], formula="y ~ center(x)")
