@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from .design.arrays import ArrayDesign
-from .design.columns import as_frame
 from .design.design import Design
-from .design.expressions import caller_namespace
+from .design.evaluator import caller_namespace
 from .design.formula import parse
+from .design.frames import as_frame
 from .errors import (
     BoundaryWarning,
     ConvergenceWarning,
@@ -184,6 +184,8 @@ class Model:
         """
         is_restricted = choose("method", method, ("reml", "ml")) == "reml"
         df = choose("df", df, ("satterthwaite", "kenward-roger", "residual", "normal"))
+        if not isinstance(cov_kwds, Mapping | None):
+            raise OptionError("cov_kwds must be a dict, as in cov_kwds={'groups': 'subject'}.")
         cov_type, cov_kwds = choose("cov_type", cov_type, KEYWORDS), dict(cov_kwds or {})
         check_keywords(cov_type, cov_kwds)
         if df == "kenward-roger" and (not is_restricted or cov_type != "nonrobust"):
@@ -245,7 +247,7 @@ class GLS(Model):
     >>> import glsmodels as gm
     >>> data = {"x": [1, 2, 3, 4], "y": [1.1, 1.9, 3.2, 3.9], "v": [1, 1, 2, 2]}
     >>> gm.GLS.from_formula("y ~ x", data, sigma="v").fit().params.round(3).tolist()
-    [0.08, 0.971]
+    [0.085, 0.968]
     """
 
 

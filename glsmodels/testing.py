@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .design.columns import as_frame, name_list
+from .design.columns import name_list
+from .design.frames import as_frame
 from .estimation.likelihood import Likelihood
 from .estimation.sample import Sample
 from .linalg.arrays import Array

@@ -81,7 +81,8 @@ sys.modules.update(dict.fromkeys(["matplotlib", "Bio", "tqdm", "dask"]))
 import glsmodels as gm
 assert not {"scipy.stats", "scipy.optimize", "scipy.signal"} & set(sys.modules)
 model = gm.OLS.from_formula("y ~ 1", {"y": [1, 2, 4]})
-for feature in (model.fit().plot_sigma, lambda: gm.Phylogenetic("(a:1,b:1);"), lambda: model.fit(progress=True)):
+plot = model.fit().plot_sigma
+for feature in (plot, lambda: gm.Phylogenetic("(a:1,b:1);"), lambda: model.fit(progress=True)):
     try:
         feature()
     except ImportError as error:

@@ -9,8 +9,9 @@ import pandas as pd
 from ..errors import DataError, listing
 from ..linalg.arrays import Array
 from .coding import Block, Coding, Shape
-from .columns import Column, as_frame, clean, match_rows
+from .columns import Column, clean
 from .design import Columns, Design, finite
+from .frames import as_frame, has_labels, match_rows, unlabelled
 
 
 class ArrayDesign(Design):
@@ -22,22 +23,24 @@ class ArrayDesign(Design):
     def __init__(self, endog: Any, exog: Any, data: Any) -> None:
         endog, exog = (as_frame(a) if hasattr(a, "columns") else a for a in (endog, exog))
         data = None if data is None else as_frame(data)
-        labelled = [a.index for a in (endog, exog) if isinstance(a, pd.Series | pd.DataFrame)]
-        self.is_labelled = bool(labelled)
+        self.is_labelled = any(isinstance(a, pd.Series | pd.DataFrame) for a in (endog, exog))
         y, x = _matrix(endog, "endog"), _matrix(exog, "exog")
         if y.shape[1] != 1:
             raise DataError(f"endog has {y.shape[1]} columns. Fit one response at a time.")
-        index = labelled[0] if labelled else data.index if data is not None else pd.RangeIndex(len(y))
-        if isinstance(exog, pd.Series | pd.DataFrame) and not exog.index.equals(index):
+        index = next((a.index for a in (endog, exog, data) if has_labels(a)), None)
+        if has_labels(exog) and not exog.index.equals(index):
             x = x[match_rows(exog.index, index, "exog")]
-        if data is not None and not data.index.equals(index):
+        if has_labels(data) and not data.index.equals(index):
             data = data.iloc[match_rows(data.index, index, "data")]
-        if not len(y) == len(x) == len(index):
+        if len(x) != len(y) or (data is not None and len(data) != len(y)):
             lengths = f"endog has {len(y)} rows and exog {len(x)}"
             raise DataError(lengths + ("." if data is None else f", and data {len(data)}."))
-        self.data = pd.DataFrame(index=index) if data is None else data
+        self.data = unlabelled(pd.DataFrame(index=range(len(y)))) if data is None else data
+        if index is not None and not has_labels(self.data):
+            self.data = self.data.set_axis(index)
+            self.data.attrs.clear()
         self.formula, self.response = None, _names(endog, ["y"])[0]
-        self._named = isinstance(exog, pd.DataFrame)
+        self._named = isinstance(exog, pd.DataFrame) or getattr(exog, "name", None) is not None
         names = _names(exog, _default_names(x))
         if len(set(names)) < len(names):
             raise DataError(f"exog has columns with the same name: {listing(names)}.")
@@ -46,15 +49,14 @@ class ArrayDesign(Design):
         self.shapes, self.levels = dict.fromkeys(names, Shape()), {}
         self._outside = {"endog": _column("endog", y), "exog": _column("exog", x)}
 
-    def variables_of(self, factors: Iterable[str]) -> list[str]:
-        return list(factors)
-
     def frame(self, exog: Any, data: Any) -> pd.DataFrame:
         """New rows as one frame: the design's columns under their names, then those of `data`."""
         names = self.names
+        if isinstance(exog, pd.Series) and set(names) <= set(exog.index.map(str)):
+            exog = exog.to_frame().T.infer_objects()
         if hasattr(exog, "columns") or isinstance(exog, dict):
             rows = as_frame(exog).rename(columns=str)
-            if not self._named and len(rows.columns) == len(names):
+            if not self._named and len(rows.columns) == len(names) and set(rows.columns) != set(names):
                 rows = rows.set_axis(names, axis=1)
         else:
             x = _matrix(exog, "exog")
@@ -68,7 +70,7 @@ class ArrayDesign(Design):
         data = as_frame(data)
         if len(data) != len(rows):
             raise DataError(f"There are {len(rows)} new rows, and data has {len(data)}.")
-        if isinstance(exog, pd.DataFrame):
+        if has_labels(exog) and has_labels(data):
             data = data.iloc[match_rows(data.index, rows.index, "data")]
         return pd.concat([rows, data.drop(columns=names, errors="ignore").set_axis(rows.index)], axis=1)
 

@@ -1,7 +1,6 @@
 """Columns in a few plain kinds, whatever dtype they arrived in."""
 
-import difflib
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -10,7 +9,8 @@ import pandas as pd
 
 from ..errors import DataError, listing
 from ..linalg.arrays import Array
-from ..linalg.grouping import joint_codes, renumber, representatives
+from ..linalg.grouping import renumber, representatives
+from .text import refuse_misspellings
 
 Kind = Literal["float", "int", "bool", "text", "category", "ordered", "date"]
 Names = Hashable | Sequence[Hashable]
@@ -34,7 +34,7 @@ class Column:
         return len(self.values)
 
     def __getitem__(self, rows: Array | slice) -> "Column":
-        missing = None if self.missing is None else _if_any(self.missing[rows])
+        missing = None if self.missing is None else if_any(self.missing[rows])
         return Column(self.name, self.kind, self.values[rows], self.levels, missing)
 
     def labels(self) -> pd.Index:
@@ -95,6 +95,19 @@ class Column:
         series = pd.Series(values, name=self.name)
         return series if self.missing is None else series.mask(self.missing)
 
+    def like(self, fitted: "Column | None") -> "Column":
+        """New rows with the categories, or as the booleans, that the fit had."""
+        known = slice(None) if self.missing is None else ~self.missing
+        if fitted is None or not len(self[known]):
+            return self
+        codes = np.zeros(len(self), np.intp)
+        if fitted.levels is not None:
+            codes[known] = self[known].positions_in(fitted.levels)
+            return replace(fitted, values=codes, missing=self.missing)
+        if self.kind in ("int", "float") and np.isin(self.values[known], (0, 1)).all():
+            return replace(fitted, values=self.values == 1, missing=self.missing)
+        return self
+
     def followed_by(self, other: "Column") -> "Column":
         """The rows of two complete columns."""
         if self.levels is not None:
@@ -127,7 +140,8 @@ def date_remedy(column: Column) -> str:
     )
 
 
-def _if_any(mask: Array) -> Array | None:
+def if_any(mask: Array) -> Array | None:
+    """The mask, or None if it selects nothing."""
     return mask if mask.any() else None
 
 
@@ -142,7 +156,7 @@ def clean(values: Any, name: Hashable) -> Column:
     if isinstance(dtype, np.dtype) and dtype.kind in "fiub":
         if dtype.kind == "f":
             numbers = np.array(values if isinstance(values, np.ndarray) else values.to_numpy(), float)
-            return Column(name, "float", numbers, None, _if_any(np.isnan(numbers)))
+            return Column(name, "float", numbers, None, if_any(np.isnan(numbers)))
         array = np.asarray(values)
         return (
             Column(name, "bool", array.copy())
@@ -153,7 +167,7 @@ def clean(values: Any, name: Hashable) -> Column:
     if isinstance(dtype, pd.CategoricalDtype):
         codes = values.array.codes.astype(np.intp)
         kind: Kind = "ordered" if dtype.ordered else "category"
-        return Column(name, kind, codes, dtype.categories, _if_any(codes < 0))
+        return Column(name, kind, codes, dtype.categories, if_any(codes < 0))
     if getattr(getattr(dtype, "pyarrow_dtype", None), "ordered", False):
         return clean(values.array.__arrow_array__().to_pandas(), name)
     return _by_content(values, name)
@@ -173,69 +187,22 @@ def _by_content(values: pd.Series, name: str) -> Column:
             values.to_numpy(int if holds == "integer" else bool, na_value=0 if holds == "integer" else False),
             name,
         )
-        return replace(column, missing=_if_any(missing))
+        return replace(column, missing=if_any(missing))
     if holds in ("datetime", "date", "timedelta", "period"):
         convert = {"timedelta": pd.TimedeltaIndex, "period": pd.PeriodIndex}.get(holds, pd.DatetimeIndex)
         dates = convert(values.mask(values.isna(), pd.NaT) if values.dtype == object else values, copy=True)
-        return Column(name, "date", dates, None, _if_any(dates.isna()))
+        return Column(name, "date", dates, None, if_any(dates.isna()))
     if holds == "complex":
         raise DataError(f"{name} holds complex numbers. Model the real and imaginary parts separately.")
-    codes, levels = pd.factorize(values, sort=True)
-    return Column(name, "text", codes, levels, _if_any(codes < 0))
+    try:
+        codes, levels = pd.factorize(values, sort=True)
+    except TypeError as error:
+        raise DataError(f"{name} holds values that cannot be labels: {error}.") from error
+    refuse_misspellings(name, codes, levels)
+    return Column(name, "text", codes, levels, if_any(codes < 0))
 
 
 _CONTENT_OF_KIND = {"f": "floating", "M": "datetime", "m": "timedelta"}
-
-
-def as_frame(data: Any) -> pd.DataFrame:
-    """A pandas view of a pandas or Polars frame, a dict of columns or a record array."""
-    if isinstance(data, pd.DataFrame):
-        return data
-    if hasattr(data, "to_pandas"):
-        return data.to_pandas(use_pyarrow_extension_array=True)
-    if not isinstance(data, Mapping) and not getattr(getattr(data, "dtype", None), "names", None):
-        raise DataError(f"data must be a DataFrame or a dict of columns, not {type(data).__name__}.")
-    try:
-        return pd.DataFrame(data)
-    except ValueError as error:
-        raise DataError(f"data must have columns of one length: {error}") from error
-
-
-def has_column(data: pd.DataFrame, name: Hashable) -> bool:
-    """Whether a column or a level of the index has this name."""
-    return name in data.columns or (name is not None and name in data.index.names)
-
-
-def read(data: pd.DataFrame, name: Hashable) -> Column:
-    """The column, or level of the index, of that name."""
-    if not isinstance(name, Hashable):
-        raise DataError(
-            f"Expected the name of a column, not {type(name).__name__}. Put it in the data first."
-        )
-    if name in data.columns:
-        values = data[name]
-        if values.ndim > 1:
-            raise DataError(
-                f"The data have {values.shape[1]} columns called {name!r}. Rename or drop the others."
-            )
-        return clean(values, name)
-    if has_column(data, name):
-        return clean(data.index.get_level_values(name), name)
-    raise DataError(f"There is no column {name!r}. {suggestion(str(name), data.columns)}")
-
-
-def suggestion(name: str, columns: Iterable[Hashable]) -> str:
-    """Point to the column that a mistyped name may mean."""
-    names = {str(column).lower(): str(column) for column in columns}
-    close = difflib.get_close_matches(name.lower(), names, n=1)
-    if close:
-        match = names[close[0]]
-        return f"Did you mean {match!r}?" + (
-            "" if match.isidentifier() else f" In a formula, write Q({match!r})."
-        )
-    return (
-        f"The columns are {listing(names.values(), 12)}." if names else "Pass a frame that has it as data=."
-    )
 
 
 def name_list(names: Names) -> list[Hashable]:
@@ -250,59 +217,3 @@ def any_missing(columns: Iterable[Column], size: int) -> Array:
         if column.missing is not None:
             missing |= column.missing
     return missing
-
-
-def read_labels(data: pd.DataFrame, names: Names) -> Column:
-    """One column, or the combinations of several as tuples."""
-    columns = [read(data, name) for name in name_list(names)]
-    if len(columns) == 1:
-        return columns[0]
-    if not columns:
-        raise DataError("An empty list names no column.")
-    complete = ~any_missing(columns, len(data))
-    codes = np.full(len(data), -1)
-    levels: list[tuple] = []
-    if complete.any():
-        codes[complete] = joint_codes([column[complete].codes() for column in columns], complete.sum())
-        first = np.flatnonzero(complete)[representatives(codes[complete])]
-        levels = list(zip(*(column[first].labels().tolist() for column in columns)))
-    name = ":".join(column.name for column in columns)
-    return Column(name, "category", codes, pd.Index(levels, tupleize_cols=False), _if_any(~complete))
-
-
-def read_numbers(data: pd.DataFrame, names: Names) -> Column:
-    """Several numeric columns side by side."""
-    columns = [read(data, name) for name in name_list(names)]
-    complete = ~any_missing(columns, len(data))
-    values = np.full((len(data), len(columns)), np.nan)
-    values[complete] = np.column_stack([column[complete].numbers() for column in columns])
-    return Column(", ".join(column.name for column in columns), "float", values, None, _if_any(~complete))
-
-
-def match_rows(labels: pd.Index, index: pd.Index, what: str) -> Array:
-    """The position among `labels` of each of the data's row labels."""
-    if labels.equals(index):
-        return np.arange(len(index))
-    if not (labels.is_unique and index.is_unique):
-        raise DataError(
-            f"{what} cannot be matched to the rows by label, as labels repeat. "
-            "Give it the data's own index, or pass a plain array in row order."
-        )
-    positions = labels.get_indexer(index)
-    if (positions < 0).any():
-        raise DataError(
-            f"The labels of {what} do not match the data's index: it lacks {listing(index[positions < 0])} "
-            f"and has {listing(labels, 3)}. Relabel it, or pass a plain array in row order."
-        )
-    return positions
-
-
-def read_vector(values: Any, data: pd.DataFrame, what: str) -> Column:
-    """A value per row: a column name, a Series matched by label, or a vector in row order."""
-    if isinstance(values, str):
-        return read(data, values)
-    if isinstance(values, pd.Series):
-        return clean(values, what)[match_rows(values.index, data.index, what)]
-    if np.shape(values) != (len(data),):
-        raise DataError(f"{what} has shape {np.shape(values)}, and the data have {len(data)} rows.")
-    return clean(values, what)

@@ -2,7 +2,6 @@
 
 import builtins
 import copy
-import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -12,15 +11,14 @@ import pandas as pd
 from ..errors import DataError, FormulaError, listing, require_memory
 from ..linalg.arrays import Array
 from .coding import Coding, Shape, categorical_shape, code_terms
-from .columns import Column, as_frame, clean, date_remedy, has_column, match_rows, read, suggestion
-from .expressions import PROVIDED, Categorical, Evaluator, find_function, memorize
+from .columns import Column, clean, date_remedy
+from .evaluator import PROVIDED, Categorical, Evaluator, find_function, memorize
+from .expressions import Expression, compile_expression
 from .formula import Formula, quote
+from .frames import align, as_frame, has_column, read, suggestion
+from .text import refuse_measurements
 
 Columns = Mapping[str, Column]
-
-_NUMBER = re.compile(r"\s*[<>≤≥~]?\s*[$€£]?[-+−]?[$€£]?(\d[\d,.'  ]*|[.,]\d+)([eE][-+]?\d+)?\s*[%€]?\s*")
-_DATE = re.compile(r"\d{4}-\d\d-\d\d.*|\d\d?[/.]\d\d?[/.]\d{2,4}")
-_NO_VALUE = {"", "-", "--", "–", "—", ".", "..", "?", "na", "n/a", "n.a.", "#n/a", "nan", "null", "missing"}
 
 
 class Design:
@@ -39,38 +37,43 @@ class Design:
         self.shapes: dict[str, Shape] = {}
         self.levels: dict[str, pd.Index] = {}
         self._outside: dict[str, Column] = {}
-        self.evaluators: dict[str, Evaluator] = {}
-        for expression in formula.expressions:
-            functions = {n: own for n in expression.functions if (own := find_function(n, namespace))}
-            constants: dict[str, Any] = {}
-            for name in expression.variables:
-                if name in self.variables:
-                    continue
-                if has_column(data, name):
-                    self.variables.append(name)
-                elif name in expression.operands and _is_per_row(namespace.get(name), data):
-                    self.variables.append(name)
-                    self._outside[name] = _outside_column(namespace[name], data, name)
-                elif name in namespace and not expression.bare:
-                    constants[name] = _snapshot(namespace[name])
-                elif expression.bare or not (name in PROVIDED or hasattr(builtins, name)):
-                    raise FormulaError(_unknown_name(name, expression.code, data, namespace))
-            self.evaluators[expression.code] = Evaluator(expression, constants, functions)
+        self._categories: dict[str, Column] = {}
+        #: Calls such as ``x.shift(1)``, which then serve as variables.
+        self.early: dict[str, Evaluator] = {}
+        self.evaluators = {e.code: self._bind(e, data, namespace) for e in formula.expressions}
+
+    def _bind(self, expression: Expression, data: pd.DataFrame, namespace: Mapping[str, Any]) -> Evaluator:
+        """Find each name: among the columns, the caller's arrays, or the caller's other values."""
+        functions = {n: own for n in expression.functions if (own := find_function(n, namespace))}
+        constants: dict[str, Any] = {}
+        for name in expression.variables:
+            if name in self.variables or name in self.early:
+                continue
+            if name in expression.early:
+                self.early[name] = self._bind(compile_expression(name, is_early=True), data, namespace)
+            elif has_column(data, name):
+                self.variables.append(name)
+            elif isinstance(namespace.get(name), pd.DataFrame) and not expression.bare:
+                raise FormulaError(
+                    f"{expression.code} reads the frame {name}. Name columns directly: x, not {name}.x."
+                )
+            elif name in expression.operands and _is_per_row(namespace.get(name), data):
+                self.variables.append(name)
+                self._outside[name] = _outside_column(namespace[name], data, name)
+            elif name in namespace and not expression.bare:
+                constants[name] = _snapshot(namespace[name])
+            elif expression.bare or not (name in PROVIDED or hasattr(builtins, name)):
+                raise FormulaError(_unknown_name(name, expression.code, data, namespace))
+        return Evaluator(expression, constants, functions)
 
     @property
     def names(self) -> list[str]:
         return list(self.coding.names)
 
-    def variables_of(self, factors: Iterable[str]) -> list[str]:
-        """The columns that the factors read."""
-        used = {name for code in factors for name in self.evaluators[code].expression.variables}
-        return [name for name in self.variables if name in used]
-
     def inputs(self, factors: Iterable[str]) -> list[str]:
-        """The columns from which the factors are coded: their variables, or a lag's own values."""
-        factors = list(factors)
-        lags = [code for code in self.lagged if code in factors]
-        return self.variables_of(code for code in factors if code not in lags) + lags
+        """The variables from which the factors are coded."""
+        used = {name for code in factors for name in self.evaluators[code].expression.variables}
+        return [name for name in [*self.variables, *self.early] if name in used]
 
     @property
     def factors(self) -> list[str]:
@@ -79,8 +82,8 @@ class Design:
 
     @property
     def lagged(self) -> list[str]:
-        """The factors, such as ``y.shift(1)``, whose value in a row depends on its neighbours."""
-        return [code for code, evaluator in self.evaluators.items() if evaluator.expression.uses_other_rows]
+        """The calls whose value in a row depends on its neighbours."""
+        return [code for code, evaluator in self.early.items() if evaluator.expression.uses_other_rows]
 
     def frame(self, exog: Any, data: Any) -> pd.DataFrame:
         """New rows as one frame."""
@@ -88,8 +91,6 @@ class Design:
             raise DataError("data= is for models built from arrays. Put every column in the new rows.")
         if isinstance(exog, pd.Series):
             return exog.to_frame() if exog.name in self.variables else exog.to_frame().T.infer_objects()
-        if isinstance(exog, dict) and not any(np.ndim(value) for value in exog.values()):
-            return pd.DataFrame([exog])
         return as_frame(exog)
 
     def snapshot(self, columns: Columns) -> dict[str, Column]:
@@ -98,12 +99,16 @@ class Design:
 
     def read(self, data: pd.DataFrame, new: bool = False) -> dict[str, Column]:
         """Copy the variables of every row; `new` rows need no response."""
-        factors = self.factors if new else list(self.evaluators)
-        outside = {} if new else self._outside
-        columns = {name: outside.get(name) or read(data, name) for name in self.variables_of(factors)}
-        # A lag must look at the row before, even if that row is about to be dropped.
-        lags = {code: clean(self.evaluators[code](columns), code) for code in self.lagged if code in factors}
-        return {name: (columns | lags)[name] for name in self.inputs(factors)} if lags else columns
+
+        def variable(name: str) -> Column:
+            if name in self.early:
+                sources = (n for n in self.early[name].expression.variables if n in self.variables)
+                return clean(self.early[name]({n: variable(n) for n in sources}), name)
+            if not new:
+                return self._outside.get(name) or read(data, name)
+            return read(data, name).like(self._categories.get(name))
+
+        return {name: variable(name) for name in self.inputs(self.factors if new else self.evaluators)}
 
     def memorize(self, chunks: Callable[[], Iterable[Columns]]) -> None:
         """Settle the transforms on data that come in chunks."""
@@ -119,6 +124,9 @@ class Design:
         values = {code: self.factor_values(code, columns, index) for code in self.factors}
         if not hasattr(self, "coding"):
             self._check_size(len(index))
+            self._categories = {
+                n: c[:0] for n, c in columns.items() if c.kind in ("category", "ordered", "bool")
+            }
             self.coding = code_terms(self.terms, self.shapes)
         out = np.empty((len(index), len(self.coding.names) + response), order="F")
         if response:
@@ -127,20 +135,27 @@ class Design:
 
     def require_rowwise(self, columns: Columns, size: int, factors: Iterable[str]) -> None:
         """Refuse a function, such as a rank, that would code other rows differently from the fitted ones."""
-        rows = np.arange(0, size, 3)[: min(size // 4 + 1, 50)]
-        for code in factors:
-            if code in columns or self.evaluators[code].expression.bare:
-                continue
-            some = {name: column[rows] for name, column in columns.items()}
-            whole = _plain(self._evaluate(code, columns, size))[rows]
-            part = _plain(self._evaluate(code, some, len(rows)))
-            if not (
-                np.allclose(part, whole, 1e-10, 0) if whole.dtype == float else np.array_equal(part, whole)
-            ):
+        probes = [
+            np.arange(size - 1, -1, -3)[:50],
+            *np.unique(np.linspace(size - 1, 0, 7, endpoint=False).astype(int))[:, None],
+        ]
+        for code in (code for code in factors if not self.evaluators[code].expression.bare):
+            whole = _plain(self._evaluate(code, columns, size))
+            if not all(self._reproduces(code, columns, rows, whole[rows]) for rows in probes):
                 raise FormulaError(
                     f"In a row, {code} depends on the other rows, so it cannot be computed for new rows or "
                     "by partition. Add it to the data as a column, or use center(), standardize() or bs()."
                 )
+
+    def _reproduces(self, code: str, columns: Columns, rows: Array, expected: Array) -> bool:
+        some = {name: columns[name][rows] for name in self.inputs([code])}
+        try:
+            got = _plain(self._evaluate(code, some, len(rows)))
+        except FormulaError:
+            return len(rows) == 1  # some functions cannot take a single row
+        if got.shape != expected.shape or expected.dtype != float:
+            return np.array_equal(got, expected)
+        return np.allclose(got, expected, 1e-10, 1e-14 * abs(expected).max())
 
     def factor_values(self, code: str, columns: Columns, index: pd.Index) -> Array:
         """A factor's level codes, or its numbers with a column each."""
@@ -177,7 +192,7 @@ class Design:
         if value.kind in ("float", "int"):
             return value.values.astype(float, copy=False).reshape(size, -1)
         if value.kind == "text" and code not in self.shapes and code != self.response:
-            _check_text(value)
+            refuse_measurements(value, code)
         return Categorical(value, levels=[False, True] if value.kind == "bool" else None)
 
     def _learn(self, code: str, value: Array | Categorical) -> None:
@@ -217,7 +232,7 @@ def _plain(value: Array | Categorical) -> Array:
 
 
 def _is_per_row(value: Any, data: pd.DataFrame) -> bool:
-    if isinstance(value, pd.Series):
+    if isinstance(value, pd.Series | pd.DataFrame):
         return len(value) == len(data) or bool(data.index.isin(value.index).all())
     is_vector = isinstance(value, list | pd.Index | pd.Categorical | np.ndarray) and np.ndim(value) > 0
     return is_vector and len(value) == len(data)
@@ -225,10 +240,11 @@ def _is_per_row(value: Any, data: pd.DataFrame) -> bool:
 
 def _outside_column(value: Any, data: pd.DataFrame, name: str) -> Column:
     if isinstance(value, pd.Series):
-        return clean(value, name)[match_rows(value.index, data.index, name)]
+        return clean(value, name)[align(value.index, data, name)]
     if np.ndim(value) == 1:
         return clean(value, name)
     matrix = np.array(value, float)
+    matrix = matrix[align(value.index, data, name)] if isinstance(value, pd.DataFrame) else matrix
     return Column(name, "float", matrix, None, np.isnan(matrix).any(axis=1))
 
 
@@ -241,7 +257,7 @@ def _unknown_name(name: str, code: str, data: pd.DataFrame, namespace: Mapping[s
     if dotted and name + "." in code:
         return f"In {code}, the dot is Python's. For a column with a dot in its name, write {dotted[0]}."
     if isinstance(namespace.get(name), list | pd.Series | np.ndarray):
-        return f"{name} has {np.size(namespace[name])} values, and the data have {len(data)} rows."
+        return f"{name} has {np.size(namespace[name])} values, not one a row. Make it a column of the data."
     return f"The formula uses {name!r}, which is not a column. {suggestion(name, data.columns)}"
 
 
@@ -263,24 +279,3 @@ def finite(values: Array, code: str, index: pd.Index) -> Array:
             "Correct the values or the transform, or leave those rows out with subset=."
         )
     return values
-
-
-def _check_text(column: Column) -> None:
-    """Refuse measurements and dates that were read as text, which would become a dummy each."""
-    levels = [str(level) for level in column.used_levels()[:2000].tolist()]
-    name = column.name
-    keep = f"If they are categories, write C({quote(name)})."
-    if len(levels) > 12 and all(_DATE.fullmatch(level) for level in levels):
-        raise DataError(f"{name} holds dates as text. Convert it with pd.to_datetime. {keep}")
-    numbers = [level for level in levels if _NUMBER.fullmatch(level)]
-    others = [level for level in levels if not _NUMBER.fullmatch(level)]
-    words = [level for level in others if level.strip().lower() not in _NO_VALUE]
-    fractional = [level for level in numbers if not level.strip().isdigit()]
-    # A few odd labels among few numbers are levels, such as "1", "2", "3+" or "-1", "0", "1".
-    are_many = bool(others or fractional) and len(numbers) > (10 if words or not others else 3)
-    if len(numbers) > len(words) and (are_many or any(re.search(r"[.,]\d|\d[eE]", x) for x in fractional)):
-        raise DataError(
-            f"{name} holds numbers as text: {listing([*others[:2], *(fractional or numbers)], 4)}. Convert "
-            "it with pd.to_numeric(..., errors='coerce'), or read the file with decimal=, thousands= or "
-            f"na_values=. {keep}"
-        )

@@ -133,7 +133,7 @@ def parse_hypothesis(hypothesis: Any, names: list[str]) -> tuple[Any, Any]:
     """L and c in Lβ = c, from text such as ``"x1 = x2"``, a matrix, or a pair (L, c)."""
     try:
         constraint = patsy.DesignInfo(names).linear_constraint(hypothesis)
-    except (patsy.PatsyError, ValueError) as error:
+    except (patsy.PatsyError, ValueError, IndexError) as error:
         raise FormulaError(
             f"Cannot read the hypothesis: {getattr(error, 'message', error)}. "
             f"It must be linear in the {len(names)} coefficients {', '.join(names)}."

@@ -50,7 +50,7 @@ class Blocks(Solver):
 
     def __init__(self, covariance: Covariance, rows: Table, blocks: Array) -> None:
         super().__init__(covariance, rows)
-        largest, k = int(np.bincount(blocks).max()), int(covariance.used.sum())
+        largest, k = int(np.bincount(blocks).max()), covariance.freedom
         require_memory(
             largest**2 * (8 + 3 * k if k else 5),
             f"An exact fit of {largest:,} rows that are all correlated",

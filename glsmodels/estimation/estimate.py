@@ -109,10 +109,14 @@ class Estimate:
         return not self.covariance.is_exact and (self.df_resid == 0 or self.solution.is_perfect)
 
     @property
+    def is_optimised(self) -> bool:
+        """Whether anything in Σ but the scale was estimated."""
+        return self.covariance.freedom > 0
+
+    @property
     def parameter_count(self) -> int:
         """Every estimated parameter, the scale included."""
-        has_own_scale = not self.covariance.is_exact and not len(self.covariance.space.relative)
-        return self.solution.rank + len(self.theta) + has_own_scale
+        return self.solution.rank + self.covariance.freedom + (not self.covariance.is_exact)
 
     def loglikelihood(self, is_restricted: bool) -> float:
         if self.is_degenerate:

@@ -130,7 +130,7 @@ def _conclude(data: Dataset, likelihood: Likelihood, optimum: Optimum) -> Estima
     if len(relative := covariance.space.relative):  # the scale is the variance of the first term that has any
         kernel = covariance.at(theta)
         theta[relative] -= np.log(
-            next(weight for term in covariance.terms if (weight := kernel.weight(term)))
+            next(weight for term in covariance.terms if (weight := kernel.stated_weight(term)))
         )
     logdet, solution = likelihood.solution(theta)
     found = flags(likelihood, covariance, replace(optimum, theta=theta))

@@ -9,8 +9,9 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from ..design.columns import name_list, read
+from ..design.columns import name_list
 from ..design.design import Design
+from ..design.frames import read
 from ..errors import DataError, LimitError, import_extra
 from ..linalg.arrays import Array
 from ..linalg.grouping import representatives
@@ -242,7 +243,7 @@ def _group_key(structures: list[Structure]) -> list:
             if "group" not in structure.roles():
                 raise LimitError(
                     f"{structure} links all rows, so they cannot be split into partitions. "
-                    "Give it group=, or fit it with pandas."
+                    "Use a structure with group=, or fit it with pandas."
                 )
             keys.append(name_list(structure.roles()["group"]))
     common = [name for name in keys[0] if all(name in key for key in keys)] if keys else []

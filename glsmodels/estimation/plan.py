@@ -7,7 +7,7 @@ import numpy as np
 from ..errors import SigmaError
 from ..linalg.arrays import Array
 from ..linalg.grouping import is_nested, renumber
-from ..linalg.neighbors import coarse_to_fine
+from ..linalg.neighbors import coarse_to_fine, standardised
 from ..sigma.covariance import Covariance, Term
 from ..sigma.rows import Table
 from .blocks import Blocks
@@ -58,7 +58,7 @@ def _approximate(covariance: Covariance, rows: Table, part: int, neighbors: int,
             "neighbors= picks neighbours in space, so it cannot be combined with another correlation "
             "structure. It works with variance functions, Identity() and RandomIntercept."
         )
-    points = rows.parts[part].coords
+    points = standardised(rows.parts[part].coords)
     order = coarse_to_fine(points, blocks)
     return Split(
         covariance,
@@ -69,7 +69,7 @@ def _approximate(covariance: Covariance, rows: Table, part: int, neighbors: int,
 
 def _plan_sorted(covariance: Covariance, rows: Table, blocks: Array) -> Solver:
     correlated = [term for term in covariance.terms if term.kernels]
-    k, count, largest = covariance.used.sum(), blocks[-1] + 1, np.bincount(blocks).max()
+    k, count, largest = covariance.freedom, blocks[-1] + 1, np.bincount(blocks).max()
     leaf = covariance.kernels[0] if len(covariance.kernels) == len(correlated) == 1 else None
     is_alone = len(covariance.terms) == 1
     has_many_parameters = k > FEW_PARAMETERS and largest <= 64 and count >= 8

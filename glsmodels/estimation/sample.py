@@ -8,8 +8,9 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 import pandas as pd
 
-from ..design.columns import Column, any_missing, clean, match_rows
+from ..design.columns import Column, any_missing, clean
 from ..design.design import Design
+from ..design.frames import align
 from ..errors import DataError, listing
 from ..linalg.arrays import Array
 from ..sigma.covariance import Covariance
@@ -84,7 +85,7 @@ def _subset_mask(subset: Any, data: pd.DataFrame) -> Array:
     if column is not None and column.kind == "bool":
         mask = column.values & ~any_missing([column], len(column))
         if isinstance(subset, pd.Series):
-            return mask[match_rows(subset.index, data.index, "subset")]
+            return mask[align(subset.index, data, "subset")]
         if len(mask) != len(data):
             raise DataError(f"subset has {len(mask)} booleans, and the data have {len(data)} rows.")
         return mask

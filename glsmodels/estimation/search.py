@@ -15,9 +15,10 @@ from ..linalg.lstsq import Solution, independent_columns
 from ..sigma.parameters import Space
 from .likelihood import Likelihood, Pool
 from .newton import Newton, Optimum
+from .pieces import moved
 from .sample import Sample
 
-GRID_POINTS = 200
+GRID_POINTS = 240
 #: Beyond this much work in an evaluation, the search runs on a subsample.
 CHEAP = 40_000
 SMALLEST_PILOT = 250
@@ -46,8 +47,8 @@ def guess(sample: Sample, coefficients: Array) -> Array:
 def best_optimum(likelihood: Likelihood, sample: Sample, start: Array, rough: bool = False) -> list[Optimum]:
     """The distinct optima that a search finds, the best first."""
     space = sample.covariance.space
-    is_rough = any(leaf.structure.is_rough for leaf in sample.covariance.leaves)
-    is_costly = likelihood.work > (200 * CHEAP if is_rough else CHEAP)
+    has_kinks = any(leaf.structure.has_kinks for leaf in sample.covariance.leaves)
+    is_costly = likelihood.work > (200 * CHEAP if has_kinks else CHEAP)
     piloted = _pilot_starts(likelihood, sample, start) if is_costly and len(start) <= 6 else []
     if piloted:
         starts = _promising(likelihood.value, [*piloted, start], margin=4)
@@ -63,14 +64,29 @@ def best_optimum(likelihood: Likelihood, sample: Sample, start: Array, rough: bo
         found.append(Newton(likelihood, space, rough or len(starts) > 1).run(theta, found))
     found.sort(key=lambda optimum: optimum.value)
     found = [o for i, o in enumerate(found) if o.converged or i == 0]
-    if rough or len(starts) == 1:
+    if has_kinks and not rough:
+        newton = Newton(likelihood, space, rough=True)
+        found += [newton.run(theta) for theta in _ripples(likelihood, space, found[0])]
+        found.sort(key=lambda optimum: optimum.value)
+    elif rough or len(starts) == 1:
         return found
-    close = [optimum for optimum in found[:3] if optimum.value < found[0].value + 0.02]
+    close = [optimum for optimum in found[:3] if optimum.value < found[0].value + 0.05]
     polished: list[Optimum] = []
     for optimum in close:
         final = Newton(likelihood, space).run(optimum.theta, polished)
         polished.append(replace(final, iterations=final.iterations + optimum.iterations))
     return sorted(polished, key=lambda optimum: optimum.value - 1e-4 * optimum.converged)
+
+
+def _ripples(likelihood: Likelihood, space: Space, optimum: Optimum) -> list[Array]:
+    """The best local minima of a fine scan around an optimum, along the grid's longest axis."""
+    i = max(range(len(space.tries)), key=lambda i: len(space.tries[i]))
+    points = [space.clip(moved(optimum.theta, i, step)) for step in np.linspace(-0.25, 0.25, 101)]
+    values = np.array([likelihood.value(point) for point in points])
+    dips = 1 + np.flatnonzero((values[1:-1] < values[:-2]) & (values[1:-1] <= values[2:]))
+    return [
+        points[j] for j in dips[np.argsort(values[dips])][:3] if j != 50 and values[j] < optimum.value + 0.5
+    ]
 
 
 def _promising(value: Callable[[Array], float], starts: list[Array], margin: float) -> list[Array]:
@@ -92,10 +108,11 @@ def _grid_starts(likelihood: Likelihood, space: Space, start: Array, count: int)
     values = np.array([likelihood.value(space.clip(point)) for point in points])
     adjacent = abs(cells[:, None] - cells).sum(axis=2) <= 1
     is_minimum = values <= np.where(adjacent, values, np.inf).min(axis=1)
-    has_hope = values < values.min() + 12 + likelihood.nobs / 50
+    is_small = likelihood.nobs < 200  # the fewer the rows, the bumpier the likelihood
+    is_coarse = is_small and len(tried) > 2  # in many dimensions, a grid's values say little
+    has_hope = values < (np.inf if is_coarse else values.min() + 12 + likelihood.nobs / 50)
     best = [points[i] for i in np.lexsort((values, ~is_minimum)) if has_hope[i]]
-    spare = count // 4 if likelihood.nobs < 200 else 0  # the fewer the rows, the bumpier the likelihood
-    wanted = min(count, int((is_minimum & has_hope).sum()) + spare)
+    wanted = count if is_coarse else min(count, int((is_minimum & has_hope).sum()) + is_small * (count // 4))
     return best[:wanted] or _promising(likelihood.value, [start], np.inf)
 
 

@@ -38,9 +38,7 @@ class Independent(Solver):
     def pieces(self, z: Array) -> list[Piece]:
         probe = self.rows[:: max(len(z) // 1000, 1)]
         has_few_variances = len(z) > 2000 and joint_codes(self.covariance.keys(probe), len(probe)).max() < 200
-        if (
-            has_few_variances or self.covariance.used.sum() > FEW_PARAMETERS
-        ):  # as blocks of one, they compress
+        if has_few_variances or self.covariance.freedom > FEW_PARAMETERS:  # as blocks of one, they compress
             return Blocks(self.covariance, self.rows, np.arange(len(z))).pieces(z)
         return super().pieces(z)
 

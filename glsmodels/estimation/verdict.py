@@ -49,6 +49,9 @@ def flags(likelihood: Likelihood, covariance: Covariance, optimum: Optimum) -> d
         inside = theta.copy()
         inside[i] = space.start[i]
         change = np.nan_to_num(abs(linked_report(covariance, inside, 1.0) - linked))
+        # A parameter's own entry moves one for one with it; others, such as a constant, may follow further.
+        is_own = np.isclose(change, abs(theta[i] - inside[i]), rtol=1e-3)
+        change = np.where(is_own, change, 0) if is_own.any() else change
         is_legitimate = np.isinf(theta[i])
         found[names[change.argmax()]] = BOUNDARY if is_legitimate else IDLE if idle[i] else RUNAWAY
     return found

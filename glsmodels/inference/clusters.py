@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..design.columns import Column, has_column, read_labels, read_vector
+from ..design.columns import Column
+from ..design.frames import has_column, read_labels, read_vector
 from ..errors import DataError, OptionError, SigmaError, listing
 from ..estimation.estimate import FittedRows
 from ..estimation.sample import Sample

@@ -23,6 +23,7 @@ def t_quantile(alpha: Any, df: Any) -> Array:
     if df.size > 1 and np.ndim(alpha) == 0 and (df == df.flat[0]).all():
         return np.full(df.shape, t_quantile(alpha, df.flat[0]))
     finite = scipy.special.stdtrit(np.where(np.isinf(df), 1, df), alpha / 2)
+    finite = np.where(finite < -1e100, -np.inf, finite)  # with a df near 0, SciPy stops short of the truth
     return -np.where(np.isinf(df), scipy.special.ndtri(alpha / 2), finite)
 
 

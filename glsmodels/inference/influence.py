@@ -94,7 +94,7 @@ class Influence:
         return Influence(*self._arguments, True if groups is None else groups)
 
     def summary_frame(self) -> pd.DataFrame:
-        """DFBETAS (``dfb_<name>``), ``cooks_d``, ``hat_diag`` and, for rows, the three residuals."""
+        """DFBETAS (``dfb_<name>``), ``cooks_d``, ``hat_diag`` and, for rows, the residuals and DFFITS."""
         frame = pd.DataFrame(
             np.asarray(self.dfbetas), self._index, [f"dfb_{name}" for name in self._arguments[1]]
         )
@@ -103,6 +103,10 @@ class Influence:
             columns["resid_press"] = self.resid_press
             columns["standard_resid"] = self.resid_studentized_internal
             columns["student_resid"] = self.resid_studentized_external
+            with np.errstate(divide="ignore", invalid="ignore"):
+                odds = np.sqrt(self.hat_matrix_diag / (1 - self.hat_matrix_diag))
+            columns["dffits_internal"] = odds * self.resid_studentized_internal
+            columns["dffits"] = odds * self.resid_studentized_external
         return frame.assign(**{name: np.asarray(values) for name, values in columns.items()})
 
     def __repr__(self) -> str:

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..design.columns import Column, Names, clean, name_list, suggestion
+from ..design.columns import Column, Names, clean, name_list
 from ..design.design import Design
+from ..design.frames import suggestion
 from ..errors import FormulaError, OptionError, choose, listing
 from ..estimation.sample import Sample
 from ..linalg.arrays import Array
@@ -35,12 +36,22 @@ def reference_grid(
     for name, given in at.items():
         values[name] = clean(pd.Series(given if np.ndim(given) else [given]), name)
     count = math.prod(len(values[name]) for name in names)
+    if len(set(names)) < len(names) or not all(map(len, values.values())):
+        raise OptionError("Name each factor once, and give each variable of at= at least one value.")
+    # A factor made from a number, such as the month of a date, has its levels weighted equally too,
+    # unless that number has a value of its own: from at=, or as a covariate elsewhere in the formula.
+    held = {*names, *at, *design.inputs(code for code in design.factors if code not in design.levels)}
+    held |= {name for name, column in values.items() if len(column) > 1}
+    derived = {code for code in design.levels if held.isdisjoint(design.inputs([code]))}
     matrix = np.empty((count, len(design.names)))
     for term in design.terms:
-        grid = _product({name: values[name] for name in dict.fromkeys([*names, *design.inputs(term)])})
+        direct = [code for code in term if code not in derived]
+        grid = _product({name: values[name] for name in dict.fromkeys([*names, *design.inputs(direct)])})
         index = pd.RangeIndex(len(next(iter(grid.values()))) if grid else 1)
         columns, coding = design.coding.only(term)
-        coded = {code: design.factor_values(code, grid, index) for code in term}
+        coded = {code: design.factor_values(code, grid, index) for code in direct}
+        for code in derived.intersection(term):
+            coded[code] = np.full((len(index), len(design.levels[code])), 1 / len(design.levels[code]))
         rows = coding.fill(coded, np.empty((len(index), len(coding.names))))
         matrix[:, columns] = rows.reshape(count, len(index) // count, len(coding.names)).mean(axis=1)
     grid = _product({name: values[name] for name in names})

@@ -5,12 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from ..design.columns import any_missing, read_labels
+from ..design.columns import any_missing
 from ..design.design import Design
+from ..design.frames import read_labels
 from ..errors import DataError, OptionError
 from ..estimation.estimate import Estimate, FittedRows
 from ..estimation.sample import Sample, take
 from ..linalg.arrays import Array
+from ..sigma.components import Identity
 from ..sigma.covariance import Covariance
 from ..sigma.known import Known
 from ..sigma.rows import Rows, Table
@@ -46,6 +48,8 @@ class NewRows:
             supplied = [
                 i for i, structure in enumerate(self.covariance.structures) if isinstance(structure, Known)
             ]
+            if len(self.covariance.structures) == 1 and isinstance(self.covariance.structures[0], Identity):
+                supplied = [0]
             if len(supplied) != 1:
                 raise OptionError(
                     "sigma= and weights= stand in for one supplied Σ, and this model's Σ is estimated."

@@ -133,6 +133,11 @@ class Prediction:
         return self._label(np.sqrt(self._var_mean))
 
     @property
+    def var_pred_mean(self) -> Any:
+        """The square of `se_mean`."""
+        return self._label(self._var_mean.copy())
+
+    @property
     def se_obs(self) -> Any:
         return self._label(np.sqrt(self._var_mean + self._estimate.unbiased_scale * self._own_noise))
 

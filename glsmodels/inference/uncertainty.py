@@ -75,8 +75,8 @@ class Satterthwaite(Uncertainty):
 
 def chi2_df(variance: Array, slopes: Array) -> Array:
     """2 · variance² / Var[variance]."""
-    spread = np.square(slopes).sum(axis=0)
-    return np.divide(2 * variance**2, spread, out=np.full(len(variance), np.inf), where=spread != 0)
+    spread = np.square(slopes / np.where(variance == 0, np.inf, variance)).sum(axis=0)
+    return np.divide(2, spread, out=np.full(len(variance), np.inf), where=spread != 0)
 
 
 class KenwardRoger(Satterthwaite):

@@ -7,15 +7,20 @@ from .arrays import Array, chunks
 from .grouping import argsort, joint_codes, occurrence, representatives
 
 
+def standardised(points: Array) -> Array:
+    """The points in a unit box, rounded so that ties on a grid break the same way in any units."""
+    return ((points - points.min(axis=0)) / (1.000001 * np.ptp(points, axis=0).max() or 1.0)).round(9)
+
+
 def coarse_to_fine(points: Array, groups: Array) -> Array:
-    """An order in which every prefix covers the region evenly, like a max-min ordering.
+    """An order in which every prefix covers the unit box evenly, like a max-min ordering.
 
     Grids of halving width each contribute one point for every cell that has none yet. The order
     depends on where the points are, not on how they are listed.
     """
     n = len(points)
     shuffled = argsort([groups, *points.T], n)[np.random.default_rng(0).permutation(n)]
-    unit = (points[shuffled] - points.min(axis=0)) / (1.000001 * np.ptp(points, axis=0).max() or 1.0)
+    unit = points[shuffled]
     level = np.full(n, 99)
     cell = groups[shuffled]
     for depth in range(24):

@@ -40,6 +40,8 @@ def summary(fit: "Results", alpha: float) -> Summary:
     tables.append(Table(_statistics(fit)))
     if estimate.is_degenerate:
         notes.append("The model fits every row exactly, so there are no tests.")
+    if (fit.summary_frame()["df"] < 1).any():
+        notes.append("A df below 1 means that the data say almost nothing of that coefficient's variance.")
     if not fit.converged:
         notes.append("WARNING: the fit did not converge. Do not rely on these numbers.")
     notes += describe_flags(estimate.flags).values()
@@ -67,7 +69,7 @@ def _description(fit: "Results") -> list[tuple[str, str]]:
         counts += f"; {count:,} independent groups" * (count > 1)
     rows.append(("Rows", counts))
     method = fit.method.upper() + (", converged" if fit.converged else ", NOT converged")
-    if not len(estimate.theta):
+    if not estimate.is_optimised:
         method = "least squares" + ", with the ML scale" * (fit.method == "ml" and not covariance.is_exact)
     errors = "" if fit.cov_type == "nonrobust" else f"{fit.cov_type} robust errors, "
     return [*rows, ("Method", method), ("Tests", errors + fit._uncertainty.description)]
@@ -134,7 +136,7 @@ def _matrices(estimate: Estimate) -> list[Table]:
     covariance, tables = estimate.covariance, []
     kernel = covariance.at(estimate.theta)
     for i, leaf in enumerate(covariance.leaves):
-        weight = next(kernel.weight(term) for term in covariance.terms if i in term.leaves)
+        weight = next(kernel.stated_weight(term) for term in covariance.terms if i in term.leaves)
         frame = kernel.structure(i).matrix(estimate.scale * weight)
         if frame is None:
             continue
@@ -157,7 +159,7 @@ def _statistics(fit: "Results") -> list[tuple[str, str]]:
         (name, fixed(value, 2))
         for name, value in (("Log-likelihood", fit.llf), ("AIC", fit.aic), ("BIC", fit.bic))
     ]
-    if fit.method == "reml" and len(fit._estimate.theta):
+    if fit.method == "reml" and fit._estimate.is_optimised:
         rows.append(("REML log-lik.", fixed(fit.llf_reml, 2)))
     if fit.df_model:
         rows += [
@@ -172,7 +174,7 @@ def _statistics(fit: "Results") -> list[tuple[str, str]]:
         elif not np.isnan(test.statistic):
             df = f"{test.df_denom:.1f}".removesuffix(".0") if test.df_denom < 1000 else f"{test.df_denom:.0f}"
             rows.append((f"F({test.df_num}, {df})", f"{number(test.statistic)}, {_p(test.pvalue)}"))
-    if fit._estimate.covariance.is_exact and not len(fit._estimate.theta):
+    if fit._estimate.covariance.is_exact and not fit._estimate.is_optimised:
         test = fit.chi2_test()
         rows.append((f"Test of fit χ²({test.df_num})", f"{number(test.statistic)}, {_p(test.pvalue)}"))
     return rows
@@ -190,6 +192,8 @@ def side_by_side(fits: Sequence["Results"], names: Sequence[str] | None, stars: 
         raise OptionError(
             f"There are {len(fits)} fits and {len(names)} names. Pass at least one fit, and a name for each."
         )
+    if not isinstance(digits, int | np.integer) or digits < 1:
+        raise OptionError(f"digits must be a positive whole number, not {digits!r}.")
     frames, rows = [fit.summary_frame() for fit in fits], []
     for term in dict.fromkeys(name for frame in frames for name in frame.index):
         cells = [

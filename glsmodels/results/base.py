@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from ..design.columns import match_rows
+from ..design.frames import match_rows
 from ..errors import DataError
 from ..estimation.estimate import Estimate, FittedRows
 from ..inference.uncertainty import Uncertainty

@@ -84,7 +84,13 @@ class Coefficients(Base):
         return self._covariance(np.eye(self._estimate.solution.rank))
 
     def _hypothesis(self, hypothesis: Any) -> tuple[Array, Array]:
-        if isinstance(hypothesis, pd.Series | pd.DataFrame):
+        if (
+            isinstance(hypothesis, tuple)
+            and len(hypothesis) == 2
+            and isinstance(hypothesis[0], pd.Series | pd.DataFrame)
+        ):
+            hypothesis = self._coefficient_values(hypothesis[0], "The hypothesis"), hypothesis[1]
+        elif isinstance(hypothesis, pd.Series | pd.DataFrame):
             hypothesis = self._coefficient_values(hypothesis, "The hypothesis")
         return parse_hypothesis(hypothesis, self.model.exog_names)
 

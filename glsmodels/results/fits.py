@@ -139,6 +139,11 @@ def summary_table(
     -------
     Summary
     """
-    if isinstance(fits, Mapping):
-        return side_by_side(list(fits.values()), names or list(fits), stars, digits)
-    return side_by_side([fits] if isinstance(fits, Results) else list(fits), names, stars, digits)
+    if isinstance(fits, Mapping) and names is None:
+        names = [*fits.keys()]
+    chosen = list(
+        fits.values() if isinstance(fits, Mapping) else [fits] if isinstance(fits, Results) else fits
+    )
+    if not all(isinstance(fit, Results) for fit in chosen):
+        raise OptionError("summary_table takes a list of this package's fits.")
+    return side_by_side(chosen, names, stars, digits)

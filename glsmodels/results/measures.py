@@ -116,6 +116,6 @@ class Measures(Base):
         -------
         JointTest
         """
-        if not self._estimate.covariance.is_exact or len(self._estimate.theta):
+        if not self._estimate.covariance.is_exact or self._estimate.is_optimised:
             raise OptionError("The test of fit needs a Σ with nothing estimated: Known(values, exact=True).")
         return chi2_test(self.ssr, self.df_resid)

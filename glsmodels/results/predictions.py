@@ -146,7 +146,7 @@ class Predictions(Base):
         MarginalMeans
             A mean that is not estimable is NaN.
         """
-        grid, matrix = reference_grid(self._uncertainty, self._coder, factors, at or {})
+        grid, matrix = reference_grid(self._uncertainty, self._coder, factors, {} if at is None else dict(at))
         return MarginalMeans(self._uncertainty, matrix, grid, self.model.endog_names)
 
     def simulate(self, size: int = 1, seed: Any = None) -> Any:

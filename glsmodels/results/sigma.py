@@ -60,6 +60,11 @@ class FittedSigma(Base):
         index, positions = fitted.sample.selection.index, None
         if rows is not None:
             labels = pd.Index(rows if pd.api.types.is_list_like(rows) else [rows])
+            labels = (
+                pd.DatetimeIndex(labels, tz=index.tz)
+                if isinstance(index, pd.DatetimeIndex) and labels.inferred_type == "string"
+                else labels
+            )
             if labels.dtype == bool and index.dtype != bool:
                 positions = np.flatnonzero(self._row_values(rows, "rows"))
             elif (known := labels.isin(index)).all():
@@ -83,6 +88,8 @@ class FittedSigma(Base):
         float
         """
         solution, b = self._estimate.solution, self._coefficient_values(b, "b")
+        if b.ndim != 1:
+            raise DataError(f"b must be one vector of coefficients, and has shape {b.shape}.")
         is_open = np.isnan(b) & ~solution.is_estimable(np.eye(len(solution.root)))
         gap = solution.design @ np.where(is_open, 0, b - solution.coefficients)
         return solution.rss + float(gap @ gap)

@@ -9,13 +9,12 @@ import numpy as np
 import pandas as pd
 
 from ..design.columns import Column
+from ..design.text import DATE
 from ..errors import DataError, OptionError, listing
 from ..linalg.arrays import Array
 from ..linalg.grouping import argsort, group_minima, joint_codes, renumber, representatives, sort_order
 
-_DATE = re.compile(
-    r"\d{4}[-/]\d\d?\b.*|\d\d?[-/.]\w{1,3}[-/.]\d{2,4}.*|\d{4}[- ]?[QMW]\d\d?|[A-Za-z]{3,9}[- ]\d{4}"
-)
+_PERIOD = re.compile(r"\d{4}[- ]?[QMW]\d\d?|[A-Za-z]{3,9}[- ](19|20)\d\d")
 _NUMBERED = re.compile(r"(\D*?)((?<!\w)-?\d+(?:\.\d+)?|\d+(?:\.\d+)?)(\D*)")
 _ROUNDING = 0.02  # of a step: enough for months written as 1990.083
 
@@ -28,7 +27,11 @@ def visit_order(column: Column, must_order: bool = True) -> pd.Index:
     if not (column.kind == "text" or is_alphabetical) or len(levels) < 2:
         return levels
     labels = [str(level) for level in levels]
-    if column.kind == "text" and must_order and all(_DATE.fullmatch(label) for label in labels):
+    if (
+        column.kind == "text"
+        and must_order
+        and all((DATE.fullmatch(label) or _PERIOD.fullmatch(label)) for label in labels)
+    ):
         raise DataError(
             f"{column.name} holds dates as text ({listing(labels, 2)}). Convert it with pd.to_datetime."
         )

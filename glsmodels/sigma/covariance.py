@@ -84,10 +84,10 @@ class Covariance:
         self.is_exact = any(term.is_exact for term in self.terms)
         self.is_sum = len(products) > 1
         self._set_space([])
-        if len(self.terms) > 1:
+        if len(self.terms) > 1 or any(leaf.slots and leaf.structure.has_level for leaf in self.leaves):
             self._weigh(self.rows(columns, len(response), np.ones(len(response))))
 
-    def _claim(self, parameter: Parameter) -> int | slice:
+    def _claim(self, parameter: Parameter) -> Any:
         start = sum(1 if p.size is None else p.size for p in self._parameters)
         self._parameters.append(parameter)
         return start if parameter.size is None else slice(start, start + parameter.size)
@@ -127,10 +127,10 @@ class Covariance:
             variance = start.variance(rows, [term])
             sizes.append(float(np.median(variance[variance > 0])) if variance.any() else 1.0)
         level = sum(size for size, term in zip(sizes, self.terms) if term.is_exact) or 1.0
-        weight = Parameter(Log(), edges=(-np.inf, 60.0), tries=(-3.0, 0.0, 3.0) if self.is_exact else ())
+        weight = Parameter(Log(), edges=(-np.inf, 300.0), tries=(-3.0, 0.0, 3.0) if self.is_exact else ())
         for i, term in enumerate(self.terms):
             if not term.is_exact:
-                self.terms[i] = replace(term, slot=self._claim(weight), unit=level / sizes[i])  # type: ignore[arg-type]
+                self.terms[i] = replace(term, slot=self._claim(weight), unit=level / sizes[i])
         self._set_space([] if self.is_exact else [term.slot for term in self.terms if term.slot is not None])
 
     def _set_space(self, relative: list[int]) -> None:
@@ -164,6 +164,11 @@ class Covariance:
                 for _, at in self.leaves[i].slots.values():
                     used[at] = True
         return used
+
+    @property
+    def freedom(self) -> int:
+        """How many parameters the terms have, apart from the scale."""
+        return int(self.used.sum() - (len(self.space.relative) > 0 and self.used[self.space.relative].all()))
 
     @property
     def kernels(self) -> list[Leaf]:
@@ -244,10 +249,19 @@ class Kernel:
 
     def weight(self, term: Term) -> float:
         """The term's variance, relative to the scale."""
-        weight = 1.0 if term.slot is None else term.unit * np.exp(self.theta[term.slot])
+        weight = np.exp(self.level(term)) if term.slot is None else term.unit * np.exp(self.theta[term.slot])
         return (
             weight if term.remainder_of is None else weight * (1 - self.structure(term.remainder_of).common)
         )
+
+    def level(self, term: Term) -> float:
+        """The log of the factor that a term's variance functions leave to its weight."""
+        return sum(self.structure(i).level for i in term.scalings)
+
+    def stated_weight(self, term: Term) -> float:
+        """The weight for the variance functions as documented, unless that would overflow, as with years."""
+        level = self.level(term)
+        return self.weight(term) * (np.exp(-level) if abs(level) < 100 else 1.0)
 
     def scaling(self, term: Term, rows: Table) -> Any:
         """The product of a term's variance functions, and 0 outside its ``by`` level."""

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from ..design.columns import Column, Names, match_rows, read, read_vector
+from ..design.columns import Column, Names
+from ..design.frames import align, read, read_vector
 from ..errors import SigmaError, listing
 from ..linalg.arrays import Array
 from ..linalg.factor import Factor
@@ -83,7 +84,7 @@ class Known(Structure):
         """The position of each row among the labels of the values."""
         labels = self.values.index
         if self.on is None:
-            return Column("sigma", "int", match_rows(labels, data.index, "sigma"))
+            return Column("sigma", "int", align(labels, data, "sigma"))
         if not labels.is_unique:
             raise SigmaError(f"sigma has repeated labels: {listing(labels[labels.duplicated()])}.")
         return read(data, self.on)
@@ -112,7 +113,8 @@ class Known(Structure):
 def _unknown_for_new_rows() -> SigmaError:
     return SigmaError(
         "The model cannot know the variance of new rows, as Σ was supplied for the fitted rows only. "
-        "Pass their variances as sigma= (or weights=), or fit with a column name or Known(..., on=)."
+        "Pass their variances to get_prediction as sigma= (or weights=). To predict conditionally, fit "
+        "with a column name or Known(..., on=)."
     )
 
 

@@ -33,7 +33,7 @@ def variance_name(covariance: Covariance, term: Term) -> str:
 def report(covariance: Covariance, theta: Array, scale: float) -> Report:
     """Every parameter, fixed ones included, and the variance of each term that has its own."""
     kernel = covariance.at(theta)
-    variances = [scale * kernel.weight(term) for term in covariance.terms]
+    variances = [scale * kernel.stated_weight(term) for term in covariance.terms]
     own = []
     for i in range(len(covariance.leaves)):
         variance = next(v for v, term in zip(variances, covariance.terms) if i in term.leaves)
@@ -45,7 +45,7 @@ def report(covariance: Covariance, theta: Array, scale: float) -> Report:
             prefix = f"{names[leaf.part]}." if counts[name + leaf.suffix] > 1 else ""
             out[prefix + name + leaf.suffix] = entry
     for term, variance in zip(covariance.terms, variances):
-        if term.slot is not None:
+        if term.slot is not None and len(covariance.terms) > 1:
             out[variance_name(covariance, term)] = variance, Log()
     return out
 

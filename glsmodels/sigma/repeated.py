@@ -290,9 +290,13 @@ class Unstructured(_Visits):
 
     def verify(self, converged: bool) -> None:
         sd = np.append(1.0, self.ratio)
-        if min(np.linalg.eigvalsh(self.corr)[0], sd.min() / sd.max()) < (3e-7 if converged else 1e-4):
+        smallest = min(np.linalg.eigvalsh(self.corr)[0], sd.min() / sd.max())
+        if smallest < (1e-10 if converged else 1e-4) or self._is_at_limit():
             raise SigmaError(
                 "The likelihood is unbounded: too few subjects are complete for an unstructured covariance "
                 f"of {len(self.visits)} visits, and its estimate tends to a singular matrix. Choose a "
                 f"simpler structure, such as Toeplitz, Antedependence or AR1, times VarIdent({self.time!r})."
             )
+
+    def _is_at_limit(self) -> bool:
+        return bool(abs(_Correlations(len(self.visits)).theta(self.corr)).max(initial=0) > LOGIT_LIMIT - 0.1)

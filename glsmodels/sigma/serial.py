@@ -254,7 +254,7 @@ class ARMA(_Stepped):
 
     @property
     def searches(self) -> int:
-        return 8 if self.p and self.q else 3 if self.q else 1
+        return 8 * (self.p + self.q - 1) if self.p and self.q else 1 + 2 * self.q
 
     def report(self, variance: float) -> Report:
         parts = {"ar": self.ar, "ma": self.ma}

@@ -10,7 +10,8 @@ import scipy
 from ..design.columns import Names, name_list
 from ..errors import DataError, OptionError, choose
 from ..linalg.arrays import Array
-from ..linalg.grouping import group_spans
+from ..linalg.grouping import argsort, group_spans
+from ..linalg.neighbors import nearest
 from .parameters import Log, Parameter, Value, column, share
 from .rows import Rows
 from .structure import Refuse, Sources, Structure, group_codes, learnt
@@ -109,7 +110,9 @@ class Spatial(Structure):
     range: Value = None
     smoothness: Value = None
     extent: float = learnt()
+    #: The distance between neighbours, and across most points: less than the extent if they lie in clumps.
     spacing: float = learnt()
+    bulk: float = learnt()
 
     is_correlation = True
 
@@ -167,32 +170,46 @@ class Spatial(Structure):
     def learn(self, columns: Sources) -> Self:
         coords, groups = self.features(columns)["coords"], group_codes(columns)
         extent = float(np.linalg.norm([group_spans(groups, axis) for axis in coords.T], axis=0).max()) or 1.0
-        spacing = extent / np.bincount(groups).max() ** (1 / columns["coords"].values.shape[1])
+        probes = argsort([*coords.T], len(coords))[:: len(coords) // 1000 + 1]
+        near = nearest(coords, groups, coords[probes], groups[probes], 5)
+        apart = np.linalg.norm(coords[near] - coords[probes, None], axis=2)[near >= 0]
+        spacing = float(np.median(apart[apart > 0])) if apart.any() else extent
+        bulk = min(
+            extent, 1.5 * spacing * np.bincount(groups).max() ** (1 / columns["coords"].values.shape[1])
+        )
         nugget = None if self.nugget is True or self.nugget is np.True_ else self.nugget
-        return self.replace(extent=extent, spacing=spacing, nugget=nugget)
+        return self.replace(extent=extent, spacing=spacing, bulk=bulk, nugget=nugget)
 
     def check(self, rows: Rows, refuse: Refuse, is_alone: bool) -> None:
         if is_alone and self.nugget is not None and not self.nugget:
             refuse(rows.coords, "Two rows at one place make Σ singular. Pass nugget=True.")
 
     @property
-    def is_rough(self) -> bool:
+    def has_kinks(self) -> bool:
         return self.kernel in ("spherical", "linear")  # finite support puts a kink at every distance
 
     def parameters(self) -> dict[str, Parameter]:
-        shortest = np.log(self.spacing / self.extent)
-        tries = np.linspace(shortest - 1, 0.7, 40) if self.is_rough else np.linspace(shortest - 2, 0, 7)
-        edges = (shortest - 12, np.log(100))
+        shortest, widest = np.log(self.spacing / self.extent), np.log(self.bulk / self.extent)
+        tries = (
+            np.linspace(shortest - 1, widest + 0.7, 40)
+            if self.has_kinks
+            else np.linspace(shortest - 2, widest, 7)
+        )
+        tries = np.append(
+            tries, np.linspace(widest, 0, min(int(-widest * (4 if self.has_kinks else 1)), 10) + 1)[1:]
+        )
+        # Many short series can show a range far beyond their own length; one field cannot.
+        edges = (shortest - 12, np.log(100 if self.group is None else 10_000))
         out = {"range": Parameter(Log(self.extent), shortest - 1, edges, tuple(tries))}
         if self.nugget is not False:
-            out["nugget"] = share(0.2, (0.02, 0.15, 0.4, 0.7) if self.is_rough else (0.05, 0.3, 0.7))
+            out["nugget"] = share(0.2, (0.02, 0.15, 0.4, 0.7) if self.has_kinks else (0.05, 0.3, 0.7))
         if self.kernel == "matern":
             out["smoothness"] = Parameter(Log(), 0.0, (np.log(0.02), np.log(30)))
         return out
 
     @property
     def searches(self) -> int:
-        return 8 if self.is_rough else 2
+        return 8 if self.has_kinks else 2
 
     @property
     def window(self) -> int | None:

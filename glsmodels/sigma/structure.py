@@ -7,7 +7,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from ..design.columns import Column, Names, read, read_labels, read_numbers
+from ..design.columns import Column, Names
+from ..design.frames import read, read_labels, read_numbers
 from ..errors import SigmaError
 from ..linalg.arrays import Array
 from ..linalg.factor import Factor
@@ -66,6 +67,8 @@ class Structure:
     is_markov: ClassVar[bool] = False
     #: Two different rows of a group always have the same covariance.
     is_exchangeable: ClassVar[bool] = False
+    #: Its `level` depends on its parameters.
+    has_level: ClassVar[bool] = False
     #: Its factor with noise has ``signal_variance()``, so one pass predicts any number of rows.
     has_smoother: ClassVar[bool] = False
 
@@ -177,7 +180,7 @@ class Structure:
         return 4
 
     @property
-    def is_rough(self) -> bool:
+    def has_kinks(self) -> bool:
         """Whether the likelihood has optima so close together that a subsample cannot tell them apart."""
         return False
 
@@ -217,6 +220,11 @@ class Structure:
     def common(self) -> float | None:
         """If it is exchangeable, the covariance between two different rows of a group."""
         return None
+
+    @property
+    def level(self) -> float:
+        """The log of a factor that the entries leave out, so that they stay near 1 whatever the units."""
+        return 0.0
 
     @property
     def window(self) -> int | None:

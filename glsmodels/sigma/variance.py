@@ -161,13 +161,26 @@ class _On:
 
 @dataclass(frozen=True)
 class _Covariate(VarianceFunction, _On):
-    """A variance that follows a column or the fitted values."""
+    """A variance that follows a column or the fitted values, computed relative to that at a typical value."""
 
     by: Names | None = None
+    typical: float = learnt(1.0)
+
+    has_level = True
 
     @property
     def uses_fitted(self) -> bool:
         return self.on is None
+
+    def learn(self, columns: Sources) -> Self:
+        return super().learn(columns).replace(typical=float(abs(self._values(columns)).mean()) or 1.0)
+
+    def _values(self, columns: Sources) -> Array:
+        return columns["on"].numbers()
+
+
+def _mean(value: Any) -> float:
+    return value.mean() if np.ndim(value) else value
 
 
 @dataclass(frozen=True)
@@ -187,7 +200,7 @@ class VarPower(_Covariate):
     power: Value = None
 
     def features(self, columns: Sources) -> dict[str, Array]:
-        size = abs(columns["on"].numbers())
+        size = abs(self._values(columns))
         if not size.min() > 0:
             raise SigmaError(
                 f"VarPower gives a variance of zero where {columns['on'].name} is 0, as it is in "
@@ -196,10 +209,14 @@ class VarPower(_Covariate):
         return {"log_size": np.log(size)}
 
     def parameters(self) -> dict[str, Parameter]:
-        return {"power": self._by_level("power", Parameter(Linear(), edges=(-50.0, 50.0)))}
+        return {"power": self._by_level("power", Parameter(Linear(), edges=(-1e4, 1e4)))}
+
+    @property
+    def level(self) -> float:
+        return 2 * _mean(self.power) * np.log(self.typical)
 
     def variance(self, rows: Rows) -> Array:
-        return np.exp(2 * self.per_row(self.power, rows) * rows.log_size)
+        return np.exp(2 * self.per_row(self.power, rows) * rows.log_size - self.level)
 
 
 @dataclass(frozen=True)
@@ -209,37 +226,37 @@ class VarExp(_Covariate):
     Parameters
     ----------
     on : str, optional
-        The column v, with dates in days; by default, the fitted values.
+        The column v, with dates in days since 1970; by default, the fitted values.
     by : str or list of str, optional
-        Gives each level its own rate.
+        Gives each level its own rate. All levels have the same variance at v = 0.
     rate : float, optional
         Fixes the rate.
-
-    Notes
-    -----
-    The scale is the variance at v = 0, unless that is more than ten standard deviations from the
-    mean of v, as with years: then it is the variance at the mean, so that nothing overflows.
     """
 
     rate: Value = None
-    origin: float = learnt(0.0)
     spread: float = learnt(1.0)
 
     def learn(self, columns: Sources) -> Self:
-        values = self.features(columns)["on"]
-        spread = float(values.std()) or 1.0
-        is_far = abs(values.mean()) > 10 * spread and "by" not in columns
-        return super().learn(columns).replace(spread=spread, origin=values.mean() if is_far else 0.0)
+        values = self._values(columns)
+        spread = np.sqrt(np.mean(values**2)) if "by" in columns else values.std()
+        return super().learn(columns).replace(typical=float(values.mean()), spread=float(spread) or 1.0)
+
+    def _values(self, columns: Sources) -> Array:
+        return plain_feature(columns["on"]) if columns["on"].kind == "date" else super()._values(columns)
 
     def features(self, columns: Sources) -> dict[str, Array]:
-        on = columns["on"]
-        return {"on": (plain_feature(on) if on.kind == "date" else on.numbers()) - self.origin}
+        return {"on": self._values(columns)}
 
     def parameters(self) -> dict[str, Parameter]:
-        return {"rate": self._by_level("rate", Parameter(Linear(1 / self.spread)))}
+        return {"rate": self._by_level("rate", Parameter(Linear(1 / self.spread), edges=(-1e6, 1e6)))}
+
+    @property
+    def level(self) -> float:
+        return 2 * _mean(self.rate) * self.typical
 
     def variance(self, rows: Rows) -> Array:
-        return np.exp(2 * self.per_row(self.rate, rows) * rows.on)
+        rate = self.per_row(self.rate, rows)
+        return np.exp(2 * rate * (rows.on - self.typical) + (2 * rate * self.typical - self.level))
 
 
 @dataclass(frozen=True)
@@ -258,22 +275,30 @@ class VarConstPower(_Covariate):
 
     const: Value = None
     power: Value = None
-    typical: float = learnt(1.0)
-
-    def learn(self, columns: Sources) -> Self:
-        return super().learn(columns).replace(typical=float(self.features(columns)["size"].mean()) or 1.0)
+    #: Estimated in place of const, which it is in units of a typical ``|v| ** power``.
+    floor: Value = learnt()
 
     def features(self, columns: Sources) -> dict[str, Array]:
-        return {"size": abs(columns["on"].numbers())}
+        return {"size": abs(self._values(columns)) / self.typical}
 
     def parameters(self) -> dict[str, Parameter]:
-        unit = self.typical ** (self.power if isinstance(self.power, int | float) else 1)
-        const = Parameter(Log(unit), edges=(-np.inf, 200.0), tries=(-2.0, 0.0))
+        name = "floor" if self.const is None else "const"
+        const = Parameter(Log(), edges=(-np.inf, 30.0), tries=(-2.0, 0.0, 2.0))
         power = Parameter(Linear(), 1.0, (-25.0, 25.0), tries=(-1.0, 0.5, 1.0, 2.0))
-        return {"const": self._by_level("const", const), "power": self._by_level("power", power)}
+        return {name: self._by_level(name, const), "power": self._by_level("power", power)}
+
+    @property
+    def level(self) -> float:
+        return 2 * _mean(self.power) * np.log(self.typical)
 
     def variance(self, rows: Rows) -> Array:
-        return (self.per_row(self.const, rows) + rows.size ** self.per_row(self.power, rows)) ** 2
+        floor = self.const / self.typical**self.power if self.floor is None else self.floor
+        sd = self.per_row(floor, rows) + rows.size ** self.per_row(self.power, rows)
+        return (sd * self.per_row(self.typical ** (self.power - _mean(self.power)), rows)) ** 2
+
+    def report(self, variance: float) -> Report:
+        const = self.const if self.floor is None else self.floor * self.typical**self.power
+        return VarianceFunction.report(self.replace(const=const), variance)
 
     @property
     def searches(self) -> int:

@@ -74,10 +74,17 @@ def test_summaries_of_a_column_are_remembered():
     assert_allclose(fit.predict(frame()[:2]), fit.fittedvalues[:2])
 
 
-def test_a_function_of_all_rows_cannot_predict_silently():
-    fit = gm.OLS.from_formula("y ~ x.rank()", frame()).fit()
+@pytest.mark.parametrize("term", ["x.rank()", "I(v / v.iloc[0])", "pd.factorize(arm)[0]", "pd.qcut(x, 3)"])
+def test_a_function_of_all_rows_cannot_predict_silently(term):
+    fit = gm.OLS.from_formula(f"y ~ {term}", frame()).fit()
     with pytest.raises(gm.FormulaError, match="other rows"):
         fit.predict(frame()[:2])
+
+
+def test_lambdas_and_contrast_objects():
+    coding = patsy.Treatment("b")  # noqa: F841
+    fit = gm.OLS.from_formula("y ~ x.apply(lambda u: 2 * u) + C(arm, coding)", frame()).fit()
+    assert_allclose(pickle.loads(pickle.dumps(fit)).predict(frame()), fit.fittedvalues)
 
 
 def test_a_thousand_terms():
@@ -114,6 +121,7 @@ def test_a_thousand_terms():
         ("y ~ log(East)", "'east'"),
         ("y ~ x / 2", "I(x / 2)"),
         ("x + v", "y ~"),
+        ("y ~ data.x", "x, not data.x"),
     ],
 )
 def test_traps_are_refused_with_the_spelling_that_works(formula, remedy):

@@ -303,3 +303,44 @@ def test_inputs_are_neither_changed_nor_followed(data):
     assert_allclose(fits[0].marginal_means("g").effect, expected[0].marginal_means("g").effect)
     with pytest.raises(AttributeError):
         fits[0].params = 1
+
+
+@pytest.mark.parametrize("term", ["I({} > 0)", "center({})", "bs({}, df=4)", "I((z > 2) * {})"])
+@pytest.mark.parametrize(
+    "call", ["x.shift(1)", "x.rolling(2).mean()", "np.roll(x, 1)", "x.fillna(0)", "x.ffill()"]
+)
+def test_lags_and_fills_act_like_columns(data, term, call):
+    data.loc[8, "x"], data.loc[20, "z"] = np.nan, np.nan
+    data["w"] = eval(call, {"np": np, "x": data["x"]})
+    result, expected = fit("y ~ " + term.format(call), data), fit("y ~ " + term.format("w"), data)
+    assert_allclose(result.params, expected.params)
+    assert_allclose(pickle.loads(pickle.dumps(result)).predict(data), expected.predict(data))
+
+
+@pytest.mark.parametrize("slip", ["north ", "North", "north.", "ｎｏｒｔｈ"])
+def test_misspelt_labels_are_refused(data, slip):
+    data["g"] = data["g"].map({"a": "north", "b": "AA", "c": "Aa"}).astype(object).mask(data.index == 3, slip)
+    for formula, sigma in (("y ~ g", None), ("y ~ x", gm.CompoundSymmetry("g"))):
+        with pytest.raises(gm.DataError, match="look like one"):
+            fit(formula, data, sigma)
+    assert len(fit("y ~ g", data.drop(3)).params) == 3
+
+
+def test_new_rows_take_the_fitted_categories(data):
+    data["g"] = pd.Categorical(data["g"], ["c", "a", "b"], ordered=True)
+    result = fit("y ~ I(g > 'a') + flag", data.assign(flag=data.index < 9))
+    assert_allclose(result.predict({"g": ["c"], "flag": [1]}), result.fittedvalues[2])
+
+
+def test_data_without_labels_are_matched_in_order(data):
+    shuffled = data.sample(frac=1, random_state=0)
+    expected, plain = (
+        fit("y ~ x", shuffled, "v"),
+        {name: column.to_numpy() for name, column in shuffled.items()},
+    )
+    for source in (plain, pl.from_pandas(shuffled)):
+        assert_same(fit("y ~ x", source, shuffled["v"].rename(str)), expected)
+        exog = shuffled[["x"]].assign(Intercept=1)[["Intercept", "x"]]
+        assert_same(gm.GLS(shuffled["y"], pl.from_pandas(exog), "v", data=source).fit(), expected)
+        with pytest.raises(gm.DataError, match="two ways"):
+            fit("y ~ x", source, shuffled["v"])

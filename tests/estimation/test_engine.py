@@ -10,7 +10,7 @@ from benchmarks import optima, workloads
 from glsmodels.estimation import newton, progress, search
 from glsmodels.testing import check_structure
 
-from ..data import GROUPED, STRUCTURES, fitted, frame
+from ..data import GROUPED, STRUCTURES, fitted, frame, public
 
 
 @pytest.mark.parametrize("name", [name for name in GROUPED if name not in ("spatial-groups", "own")])
@@ -113,3 +113,9 @@ def test_progress_shows_when_asked_or_when_a_watched_fit_is_slow(capsys, monkeyp
         monkeypatch.setattr("sys.stderr.isatty", lambda is_terminal=is_terminal: is_terminal)
         model.fit(progress=option)
         assert ("Fitting" in capsys.readouterr().err) == shows
+
+
+def test_a_high_order_arma_finds_the_best_known_optimum():
+    with pytest.warns(gm.BoundaryWarning):  # a root of the moving average is on the unit circle
+        fit = gm.GLS.from_formula("value ~ 1", public("datasets", "WWWusage"), gm.ARMA(3, 2)).fit("ml")
+    assert fit.llf == pytest.approx(-253.522, abs=1e-3)  # statsmodels' ARIMA

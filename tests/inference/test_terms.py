@@ -60,7 +60,7 @@ def test_an_empty_cell():
 
 
 def test_means_average_predictions_over_a_grid():
-    result = fit("y ~ arm * C(dose) + log(v) * arm + C(visit) + I(x > 0)")
+    result = fit("y ~ arm * C(dose) + log(v) * arm + C(visit) + x")
     grid = pd.MultiIndex.from_product(
         [["a", "b"], range(3), range(5)], names=["arm", "dose", "visit"]
     ).to_frame(index=False)
@@ -171,3 +171,13 @@ def test_satterthwaite_gives_welchs_test():
         fit("y ~ arm", sigma=gm.VarIdent("arm")).summary_frame().iloc[1],
     )
     assert_allclose(row[["statistic", "df", "pvalue"]], [welch.statistic, welch.df, welch.pvalue], rtol=1e-5)
+
+
+def test_a_factor_made_from_a_number_is_weighted_equally():
+    derived, plain = fit("y ~ arm * C(rater % 3)"), fit("y ~ arm * C(dose)")
+    assert_allclose(derived.marginal_means("arm").effect, plain.marginal_means("arm").effect)
+
+
+def test_a_labelled_hypothesis_is_matched_by_name():
+    result, hypothesis = fit("y ~ x + v"), pd.DataFrame([[1, -1]], columns=["v", "x"])
+    assert result.t_test((hypothesis, 2)).pvalue == result.t_test("v - x = 2").pvalue

@@ -123,3 +123,22 @@ def test_neighbours_are_the_nearest_earlier_points_of_the_group():
         assert set(found[i]) - {-1} == set(
             earlier[np.argsort(np.hypot(*(points[earlier] - points[i]).T))[:6]]
         )
+
+
+@pytest.mark.parametrize("kernel", ["spherical", "gaussian", "exponential"])
+def test_far_points_do_not_hide_the_optimum(kernel):
+    near, far = (
+        frame().assign(east=lambda d, shift=shift: d["east"] + shift * (d["t"] < 2)) for shift in (100, 1e7)
+    )
+    assert fit(gm.Spatial(XY, kernel, True), far).llf_reml == pytest.approx(
+        fit(gm.Spatial(XY, kernel, True), near).llf_reml
+    )
+
+
+def test_vecchia_on_a_grid_ignores_units():
+    east, north = np.divmod(frame()["t"], 12)
+    fits = (
+        fit(gm.Spatial(XY, nugget=True, neighbors=5), frame().assign(east=k * east, north=k * north))
+        for k in (1, 0.3048)
+    )
+    assert_allclose(*(f.llf_reml for f in fits))
