@@ -51,7 +51,7 @@ def forecast(random):
 
 def kriging(random):
     points = random.random((101, 2))
-    covariance = 0.8 * np.exp(-scipy.spatial.distance_matrix(points, points) / 0.2) + 0.2 * np.eye(101)
+    covariance = 0.8 * np.exp(-scipy.spatial.distance.cdist(points, points) / 0.2) + 0.2 * np.eye(101)
     data = pd.DataFrame({"a": points[:, 0], "b": points[:, 1], "y": draw(covariance, random)})
     return last_row("y ~ a", data, gm.Spatial(["a", "b"], nugget=True))
 

@@ -56,7 +56,7 @@ def arma_case(random):
 
 def spherical_case(random):
     points = random.random((N, 2))
-    distance = scipy.spatial.distance_matrix(points, points)
+    distance = scipy.spatial.distance.cdist(points, points)
 
     def matrix(log_range, nugget):
         u = np.minimum(distance / np.exp(log_range), 1)

@@ -44,7 +44,11 @@ def main(wanted):
         if not wanted(str(rows)):
             continue
         cluster = LocalCluster(
-            n_workers=2, threads_per_worker=1, memory_limit="2GB", host="127.0.0.1", dashboard_address=None
+            n_workers=2,
+            threads_per_worker=1,
+            memory_limit="2GB",
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
         )
         with tempfile.TemporaryDirectory() as folder, cluster, Client(cluster) as client:
             write(folder, rows)

@@ -265,7 +265,7 @@ def _per_row(value: Any, code: str, size: int) -> Any:
     if np.ndim(value) not in (1, 2) or len(value) != size:
         raise FormulaError(
             f"{code} has shape {np.shape(value)}, where a value for each of the {size} complete rows is "
-            "needed. Name columns directly, as in x rather than data['x']."
+            "needed."
         )
     return value
 

@@ -15,10 +15,11 @@ from ..linalg.lstsq import Solution, independent_columns, stacked, triangle
 from ..sigma.naming import theta_from
 from .estimate import Estimate
 from .likelihood import Likelihood
-from .newton import Newton, Optimum
+from .newton import descend
 from .progress import Progress
 from .sample import Dataset, Sample
 from .search import best_optimum, guess
+from .surface import Point, Surface
 from .verdict import flags
 
 MOST_ROUNDS = 200
@@ -41,9 +42,9 @@ def _fit_once(data: Dataset, is_restricted: bool, start: Array | None, progress:
     likelihood.on_evaluation = progress.tick
     space = data.covariance.space
     if start is not None and np.isfinite(likelihood.value(start)):
-        optimum = Newton(likelihood, space).run(start)
+        optimum = descend(Surface(likelihood, space), start)
     else:
-        optimum = best_optimum(likelihood, data.head, guess(data.head, first.coefficients))[0]
+        optimum = best_optimum(likelihood, data.head, guess(data.head, first.coefficients))
     likelihood.on_evaluation = None
     return _conclude(data, likelihood, optimum)
 
@@ -119,7 +120,7 @@ def _likelihood(data: Dataset, is_restricted: bool) -> tuple[Likelihood, Solutio
     return Likelihood(pool, solution, data.nobs, is_restricted, is_exact), solution
 
 
-def _conclude(data: Dataset, likelihood: Likelihood, optimum: Optimum) -> Estimate:
+def _conclude(data: Dataset, likelihood: Likelihood, optimum: Point) -> Estimate:
     covariance, theta = data.covariance, optimum.theta.copy()
     # An optimum among matrices that are singular to working precision is an optimum of rounding errors.
     if any(likelihood.pool.map(methodcaller("is_singular", theta))):

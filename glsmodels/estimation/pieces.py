@@ -143,7 +143,7 @@ class Smooth(Piece):
         )
 
 
-def moved(theta: Array, index: int | Array, step: float) -> Array:
+def moved(theta: Array, index: int | Array, step: float | Array) -> Array:
     """θ with a step added to some elements."""
     theta = theta.copy()
     theta[index] += step

@@ -1,4 +1,4 @@
-"""Choosing how to factor a covariance on given rows. Every choice gives the same numbers."""
+"""Choosing how to factor a covariance on given rows. But for Vecchia's, all ways give the same numbers."""
 
 from dataclasses import replace
 
@@ -60,11 +60,8 @@ def _approximate(covariance: Covariance, rows: Table, part: int, neighbors: int,
         )
     points = standardised(rows.parts[part].coords)
     order = coarse_to_fine(points, blocks)
-    return Split(
-        covariance,
-        rows,
-        [(order, vecchia(covariance, rows.take(order), blocks[order], points[order], neighbors))],
-    )
+    solver = vecchia(covariance, rows.take(order), blocks[order], points[order], neighbors)
+    return Split(covariance, rows, [(order, solver)])
 
 
 def _plan_sorted(covariance: Covariance, rows: Table, blocks: Array) -> Solver:
@@ -72,12 +69,11 @@ def _plan_sorted(covariance: Covariance, rows: Table, blocks: Array) -> Solver:
     k, count, largest = covariance.freedom, blocks[-1] + 1, np.bincount(blocks).max()
     leaf = covariance.kernels[0] if len(covariance.kernels) == len(correlated) == 1 else None
     is_alone = len(covariance.terms) == 1
-    has_many_parameters = k > FEW_PARAMETERS and largest <= 64 and count >= 8
-    if has_many_parameters:
+    if k > FEW_PARAMETERS and largest <= 64 and count >= 8:
         return Blocks(covariance, rows, blocks)
     if leaf and is_alone and leaf.structure.is_markov:
         return markov(covariance, rows, blocks)
-    if k and count >= 500 and largest <= 64:
+    if k and count >= 500 and largest <= 64:  # many small groups, which may compress
         solver = Blocks(covariance, rows, blocks)
         if solver.patterns <= count / 20:
             return solver

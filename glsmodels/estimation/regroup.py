@@ -22,7 +22,7 @@ def hashes(frame: pd.DataFrame, key: list) -> Array:
         values = frame[name] if name in frame else frame.index.get_level_values(name).to_series()
         values = values.astype(float) if pd.api.types.is_numeric_dtype(values) else values
         columns[name] = values.array
-    return pd.util.hash_pandas_object(pd.DataFrame(columns), index=False).to_numpy()
+    return pd.util.hash_pandas_object(pd.DataFrame(columns), index=False).to_numpy().view(np.int64)
 
 
 def _groups(key: list, frame: pd.DataFrame) -> tuple[Array, Array]:
@@ -66,7 +66,7 @@ def regroup(data: Any, key: list) -> list[Part]:
     if not len(repeated):
         return parts
     repeated = dask.delayed(repeated)
-    meta = data._meta.assign(**{POSITION: np.int64(0), GROUP: np.uint64(0)})
+    meta = data._meta.assign(**{POSITION: np.int64(0), GROUP: np.int64(0)})
     moving = [dask.delayed(_moving)(part, key, repeated, number) for number, part in enumerate(parts)]
     shuffled = frames.from_delayed(moving, meta=meta, verify_meta=False).shuffle(
         GROUP, npartitions=-(-count // longest)

@@ -3,7 +3,6 @@
 import itertools
 import math
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 from numpy.linalg import LinAlgError
@@ -14,9 +13,10 @@ from ..linalg.grouping import argsort, renumber, run_positions, run_starts
 from ..linalg.lstsq import Solution, independent_columns
 from ..sigma.parameters import Space
 from .likelihood import Likelihood, Pool
-from .newton import Newton, Optimum
+from .newton import descend
 from .pieces import moved
 from .sample import Sample
+from .surface import Point, Surface
 
 GRID_POINTS = 240
 #: Beyond this much work in an evaluation, the search runs on a subsample.
@@ -44,49 +44,57 @@ def guess(sample: Sample, coefficients: Array) -> Array:
     return np.where(np.isfinite(theta), covariance.space.clip(theta), covariance.space.start)
 
 
-def best_optimum(likelihood: Likelihood, sample: Sample, start: Array, rough: bool = False) -> list[Optimum]:
-    """The distinct optima that a search finds, the best first."""
-    space = sample.covariance.space
-    has_kinks = any(leaf.structure.has_kinks for leaf in sample.covariance.leaves)
-    is_costly = likelihood.work > (200 * CHEAP if has_kinks else CHEAP)
-    piloted = _pilot_starts(likelihood, sample, start) if is_costly and len(start) <= 6 else []
-    if piloted:
+def best_optimum(likelihood: Likelihood, sample: Sample, start: Array) -> Point:
+    """The best optimum that a search finds."""
+    surface = Surface(likelihood, sample.covariance.space)
+    starts = _starts(surface, sample, start, surface.space.searches)
+    if len(starts) == 1 and not _has_kinks(sample):
+        return descend(surface, starts[0])
+    found = _explore(surface, starts)
+    if _has_kinks(sample):
+        found += [descend(surface, theta, rough=True) for theta in _ripples(surface, found[0])]
+        found.sort(key=lambda point: point.value)
+    polished = [descend(surface, point.theta) for point in found[:3] if point.value < found[0].value + 0.05]
+    return min(polished, key=lambda point: point.value - 1e-4 * point.converged)
+
+
+def _has_kinks(sample: Sample) -> bool:
+    return any(leaf.structure.has_kinks for leaf in sample.covariance.leaves)
+
+
+def _starts(surface: Surface, sample: Sample, start: Array, count: int) -> list[Array]:
+    likelihood = surface.likelihood
+    is_costly = likelihood.work > (200 * CHEAP if _has_kinks(sample) else CHEAP)
+    if is_costly and len(start) <= 7 and (piloted := _pilot_starts(likelihood, sample, start)):
         starts = _promising(likelihood.value, [*piloted, start], margin=4)
     else:
-        starts = _grid_starts(likelihood, space, start, math.ceil(space.searches / (2 if rough else 1)))
+        starts = _grid_starts(likelihood, surface.space, start, count)
     if not starts:
         raise SigmaError(
             "Σ is not positive definite at any starting value. Check for rows that repeat one another, "
             "add a nugget or + Identity(), or pass start=."
         )
-    found: list[Optimum] = []
+    return starts
+
+
+def _explore(surface: Surface, starts: list[Array]) -> list[Point]:
+    """Roughly, the distinct optima below the starts, the best first."""
+    found: list[Point] = []
     for theta in starts:
-        found.append(Newton(likelihood, space, rough or len(starts) > 1).run(theta, found))
-    found.sort(key=lambda optimum: optimum.value)
-    found = [o for i, o in enumerate(found) if o.converged or i == 0]
-    if has_kinks and not rough:
-        newton = Newton(likelihood, space, rough=True)
-        found += [newton.run(theta) for theta in _ripples(likelihood, space, found[0])]
-        found.sort(key=lambda optimum: optimum.value)
-    elif rough or len(starts) == 1:
-        return found
-    close = [optimum for optimum in found[:3] if optimum.value < found[0].value + 0.05]
-    polished: list[Optimum] = []
-    for optimum in close:
-        final = Newton(likelihood, space).run(optimum.theta, polished)
-        polished.append(replace(final, iterations=final.iterations + optimum.iterations))
-    return sorted(polished, key=lambda optimum: optimum.value - 1e-4 * optimum.converged)
+        found.append(descend(surface, theta, rough=True, known=found))
+    found.sort(key=lambda point: point.value)
+    return [point for point in found if point.converged or point is found[0]]
 
 
-def _ripples(likelihood: Likelihood, space: Space, optimum: Optimum) -> list[Array]:
-    """The best local minima of a fine scan around an optimum, along the grid's longest axis."""
-    i = max(range(len(space.tries)), key=lambda i: len(space.tries[i]))
-    points = [space.clip(moved(optimum.theta, i, step)) for step in np.linspace(-0.25, 0.25, 101)]
-    values = np.array([likelihood.value(point) for point in points])
+def _ripples(surface: Surface, optimum: Point) -> list[Array]:
+    """The best other local minima of a fine scan around an optimum, along the grid's longest axis."""
+    axis = int(np.argmax([len(tries) for tries in surface.space.tries]))
+    moves = np.arange(-50, 51) / 200
+    points = [surface.at(moved(optimum.theta, axis, move)) for move in moves]
+    values = np.array([point.value for point in points])
     dips = 1 + np.flatnonzero((values[1:-1] < values[:-2]) & (values[1:-1] <= values[2:]))
-    return [
-        points[j] for j in dips[np.argsort(values[dips])][:3] if j != 50 and values[j] < optimum.value + 0.5
-    ]
+    best = dips[np.argsort(values[dips])][:3]
+    return [points[j].theta for j in best if moves[j] and values[j] < optimum.value + 0.5]
 
 
 def _promising(value: Callable[[Array], float], starts: list[Array], margin: float) -> list[Array]:
@@ -118,7 +126,7 @@ def _grid_starts(likelihood: Likelihood, space: Space, start: Array, count: int)
 
 def _pilot_starts(likelihood: Likelihood, sample: Sample, start: Array) -> list[Array]:
     """The optima on about an eighth of the rows, moved off any edge."""
-    n, covariance = len(sample.z), sample.covariance
+    n, covariance, space = len(sample.z), sample.covariance, sample.covariance.space
     share = min(max(1 / 8, SMALLEST_PILOT / n, 8 * sample.z.shape[1] / n), 1)
     if share > 0.6 and n == likelihood.nobs:
         return []
@@ -138,13 +146,11 @@ def _pilot_starts(likelihood: Likelihood, sample: Sample, start: Array) -> list[
             return []
         small = Likelihood(pool, solution, len(chosen), likelihood.is_restricted, likelihood.is_exact)
         small.on_evaluation = likelihood.on_evaluation
-        optima = best_optimum(small, pilot, start, rough=True)
+        surface = Surface(small, space)
+        optima = _explore(surface, _starts(surface, pilot, start, math.ceil(space.searches / 2)))
     except (LinAlgError, SigmaError):
         return []
-    space = covariance.space
-    low, high = (
-        np.where(np.isinf(space.lower), -5, space.lower + 4),
-        np.where(np.isinf(space.upper), 5, space.upper - 4),
-    )
+    low = np.where(np.isinf(space.lower), -5, space.lower + 4)
+    high = np.where(np.isinf(space.upper), 5, space.upper - 4)
     inside = [np.where(space.at_edge(o.theta), np.clip(o.theta, low, high), o.theta) for o in optima[:3]]
     return [space.clip(theta) for theta in inside]

@@ -8,7 +8,7 @@ from ..linalg.arrays import Array
 from ..sigma.covariance import Covariance
 from ..sigma.naming import linked_report, report, report_slopes
 from .likelihood import Likelihood
-from .newton import Optimum
+from .surface import Point
 
 BOUNDARY, RUNAWAY, UNIDENTIFIED = "on the boundary", "at its limit", "not identified"
 IDLE = "without effect"
@@ -31,7 +31,7 @@ def describe_flags(flags: dict[str, str]) -> dict[str, str]:
     }
 
 
-def flags(likelihood: Likelihood, covariance: Covariance, optimum: Optimum) -> dict[str, str]:
+def flags(likelihood: Likelihood, covariance: Covariance, optimum: Point) -> dict[str, str]:
     """What is amiss, by the name of the parameter."""
     theta, space = optimum.theta, covariance.space
     edges, flat = np.flatnonzero(space.at_edge(theta)), _flat_directions(likelihood, covariance, optimum)
@@ -57,7 +57,7 @@ def flags(likelihood: Likelihood, covariance: Covariance, optimum: Optimum) -> d
     return found
 
 
-def _flat_directions(likelihood: Likelihood, covariance: Covariance, optimum: Optimum) -> Array:
+def _flat_directions(likelihood: Likelihood, covariance: Covariance, optimum: Point) -> Array:
     """Directions in (θ, log scale) along which the likelihood does not change."""
     theta, none = optimum.theta, np.zeros((0, len(optimum.theta) + 1))
     noise = 1e-7 + 2e-8 * likelihood.nobs

@@ -147,7 +147,7 @@ def _units(column: Column) -> Iterator[str]:
     if isinstance(dates, pd.DatetimeIndex):
         wall = _wall(dates)
         days = wall.astype("M8[D]")
-        if np.ptp(wall - days) == np.timedelta64(0):
+        if np.ptp(wall - days) == np.timedelta64(0, "s"):
             distinct = pd.DatetimeIndex(days[representatives(renumber(days.view(np.int64)))])
             if (np.ptp(_month_places(distinct), axis=1) == 0).any():
                 yield "month"

@@ -57,7 +57,7 @@ class SparseEntries:
         i, j = np.broadcast_arrays(i, j)
         if (i == j).all():
             return self.diagonal[i]
-        return np.asarray(self.matrix[i.ravel(), j.ravel()]).reshape(i.shape)
+        return np.asarray(self.matrix[i.flatten(), j.flatten()]).reshape(i.shape)
 
     def factor(self, positions: Array, noise: Array | None) -> Factor:
         matrix = _restrict(self.matrix, positions)

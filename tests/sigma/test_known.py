@@ -75,7 +75,7 @@ def test_plain_forms():
 
 
 def test_labels_are_matched():
-    labelled = pd.DataFrame(FULL, DATA.index, DATA.index)
+    labelled = pd.DataFrame(FULL.copy(), DATA.index, DATA.index)
     assert_is_gls(fit(labelled.iloc[::-1, RANDOM.permutation(N)], DATA[10:]), FULL[10:, 10:], DATA[10:])
     assert_is_gls(fit(DATA["v"][::-1], DATA[10:]), np.diag(DATA["v"][10:]), DATA[10:])
     named = DATA[10:].rename_axis("name").reset_index()

@@ -38,7 +38,7 @@ def test_kernels(kernel, smoothness, formula):
     for data in (frame(8), frame(40)):  # large Matérn matrices are interpolated
         coords = data[[*XY, "v"]].to_numpy()
         result = fit(gm.Spatial([*XY, "v"], kernel, 0.4, range=2.0, smoothness=smoothness), data)
-        expected = 0.6 * formula(scipy.spatial.distance_matrix(coords, coords) / 2) + 0.4 * np.eye(len(data))
+        expected = 0.6 * formula(scipy.spatial.distance.cdist(coords, coords) / 2) + 0.4 * np.eye(len(data))
         assert_allclose(result.sigma_matrix() / result.scale, expected, atol=1e-10)
     check_structure(gm.Spatial(XY, kernel, nugget=True))
 

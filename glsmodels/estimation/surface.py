@@ -1,0 +1,79 @@
+"""The deviance over the parameter space, and the moves to and from its edges.
+
+Near an edge the deviance is flat in θ, so derivatives can neither reach one nor tell when to leave it.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..linalg.arrays import Array
+from ..sigma.parameters import Space
+from .likelihood import Likelihood
+
+#: Points inside an edge are probed at these distances from it or, if it is infinite, from ±FAR.
+PROBES = np.array([1.0, 4.5, 8.0, 11.5, 14.5, 17.0])
+FAR = 18.0
+
+
+@dataclass(frozen=True)
+class Point:
+    """θ and its deviance. Where a run ended, also its verdict and the last Hessian in the free parameters."""
+
+    theta: Array
+    value: float
+    converged: bool = False
+    iterations: int = 0
+    hessian: Array | None = None
+
+
+class Surface:
+    """A likelihood on its space. Differences in deviance below `noise` are rounding error."""
+
+    def __init__(self, likelihood: Likelihood, space: Space) -> None:
+        self.likelihood, self.space = likelihood, space
+        self.noise = 1e-10 + 1e-13 * likelihood.nobs
+
+    def at(self, theta: Array) -> Point:
+        theta = self.space.clip(theta)
+        return Point(theta, self.likelihood.value(theta))
+
+    def jump(self, point: Point, i: int, upper: bool) -> Point:
+        """An edge of a parameter, if the deviance falls all the way to it."""
+        if upper and i in self.space.relative:
+            return point
+        edge, probes = self._edge(i, upper)
+        trial = self._with(point, i, edge)
+        is_best = trial.value < point.value and trial.value <= self._with(point, i, probes[:3][-1]).value
+        return trial if is_best else point
+
+    def settle(self, point: Point, weak: Array) -> Point:
+        """Move a `weak`ly determined parameter onto an edge, or one on an edge off it, if that is better."""
+        on_edge = np.flatnonzero(self.space.at_edge(point.theta)).tolist()
+        moves = [(i, point.theta[i] >= self.space.upper[i]) for i in on_edge]
+        moves += [(i, up) for i in weak for up in (False, True) if not (up and i in self.space.relative)]
+        for i, upper in moves:
+            edge, probes = self._edge(i, upper)
+            trial = point if i in on_edge else self._with(point, i, edge)
+            if trial.value > point.value + 1e-3:
+                continue
+            inside = [self._with(point, i, probe) for probe in probes]
+            best = min(inside, key=lambda probe: probe.value)
+            if best.value < min(trial.value, point.value) - 1e3 * self.noise:
+                return best
+            is_flat = max(probe.value for probe in inside) < point.value + 1e3 * self.noise
+            if trial is not point and trial.value <= point.value + 10 * self.noise and not is_flat:
+                return trial
+        return point
+
+    def _edge(self, i: int, upper: bool) -> tuple[float, Array]:
+        """An edge of a parameter, and points to probe inside it, the nearest first."""
+        low, high = self.space.lower[i], self.space.upper[i]
+        edge, inwards = (high, -1) if upper else (low, 1)
+        probes = (edge if np.isfinite(edge) else -inwards * FAR) + inwards * PROBES
+        return edge, probes[(probes > low) & (probes < high)]
+
+    def _with(self, point: Point, i: int, value: float) -> Point:
+        theta = point.theta.copy()
+        theta[i] = value
+        return self.at(theta)
