@@ -2,6 +2,7 @@
 
 import dataclasses
 import importlib.util
+import os
 import shutil
 import subprocess
 import sys
@@ -155,7 +156,8 @@ def disagreement(own, other):
 
 def import_time(module):
     code = f"import time; start = time.perf_counter(); import {module}; print(time.perf_counter() - start)"
-    return min(float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(9))
+    env = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}  # an installed package has its bytecode
+    return min(float(subprocess.check_output([sys.executable, "-c", code], env=env)) for _ in range(9))
 
 
 def main(wanted):

@@ -10,7 +10,7 @@ import glsmodels as gm
 from . import workloads as w
 from .measure import header, row, seconds
 
-SHAPES = [(100, 4), (10_000, 4), (1_000_000, 4), (10_000, 500)]
+SHAPES = [(100, 4), (10_000, 4), (1_000_000, 4), (4000, 500)]
 XY = ["east", "north"]
 
 #: Each structure, given a tree, and the most rows that it is run on.

@@ -17,7 +17,7 @@ from .model import GLS
 from .sigma.known import Known
 from .sigma.structure import Structure
 
-MOST_ROWS = 2000
+MOST_ROWS = 1200  # the checks are dense
 
 
 def check_structure(structure: Structure, data: Any = None, *, seed: int = 0) -> None:
@@ -32,7 +32,7 @@ def check_structure(structure: Structure, data: Any = None, *, seed: int = 0) ->
     structure : Structure
         Any structure, sum or product.
     data : DataFrame, optional
-        Up to 2,000 rows with the columns that it names. By default these are made up.
+        The columns that it names, of which the first 1,200 rows are used. By default they are made up.
     seed : int, default 0
 
     Raises
@@ -42,7 +42,6 @@ def check_structure(structure: Structure, data: Any = None, *, seed: int = 0) ->
     """
     random = np.random.default_rng(seed)
     frame = _made_up(structure, random) if data is None else as_frame(data)
-    _require(len(frame) <= MOST_ROWS, f"the checks are dense, and take at most {MOST_ROWS:,} rows")
     n = len(frame)
     frame = frame.assign(_y=random.normal(3, 1, n), _x=random.normal(size=n))
     sample = _sample(structure, frame)
@@ -78,7 +77,9 @@ def _close(got: Any, wanted: Any, what: str, tolerance: float = 1e-8) -> None:
 
 
 def _sample(structure: Structure, frame: pd.DataFrame) -> Sample:
-    sample = GLS.from_formula("_y ~ _x", frame, structure)._data.head
+    sample = GLS.from_formula(
+        "_y ~ _x", frame, structure, subset=np.arange(len(frame)) < MOST_ROWS
+    )._data.head
     return sample.following(np.array([3.0, 0.3])) if sample.covariance.uses_fitted else sample
 
 
@@ -87,7 +88,7 @@ def _dense(sample: Sample, theta: Array) -> Array:
     _require(np.isfinite(matrix).all(), "the matrix has entries that are not finite")
     _require(np.allclose(matrix, matrix.T, rtol=1e-10, atol=0), "cov(a, b) is not symmetric")
     if any(
-        leaf.structure.window for leaf in sample.covariance.kernels
+        leaf.structure.vecchia_neighbors for leaf in sample.covariance.kernels
     ):  # an approximation is its own standard
         root = sample.solver.factor(theta).color(np.eye(sample.nobs))
         return root @ root.T

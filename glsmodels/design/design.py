@@ -263,10 +263,7 @@ def _unknown_name(name: str, code: str, data: pd.DataFrame, namespace: Mapping[s
 
 def _per_row(value: Any, code: str, size: int) -> Any:
     if np.ndim(value) not in (1, 2) or len(value) != size:
-        raise FormulaError(
-            f"{code} has shape {np.shape(value)}, where a value for each of the {size} complete rows is "
-            "needed."
-        )
+        raise FormulaError(f"{code} has shape {np.shape(value)}, not a value for each of {size} rows.")
     return value
 
 

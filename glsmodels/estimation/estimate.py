@@ -1,11 +1,13 @@
 """What a fit found, and what follows from it row by row."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.linalg import LinAlgError
 
 from ..linalg.arrays import Array
 from ..linalg.factor import Factor
@@ -137,13 +139,19 @@ class Estimate:
     def derivatives(self) -> Derivatives:
         """The observed information and its companions, in the free parameters and the scale."""
         if self.likelihood is not None and len(self.free):
-            with np.errstate(all="ignore"):
-                return self.likelihood.derivatives(self.theta, self.free, is_final=True)
-        count, rank = int(not self.covariance.is_exact), self.solution.rank
-        df = self.df_resid if self.is_restricted else self.data.nobs
-        return Derivatives(
-            np.zeros(count), np.full((count, count), float(df)), -np.tile(np.eye(rank), (count, 1, 1)), True
-        )
+            with np.errstate(all="ignore"), suppress(LinAlgError):
+                derivatives = self.likelihood.derivatives(self.theta, self.free, is_final=True)
+                if np.isfinite(derivatives.hessian).all():
+                    return derivatives
+        # Nothing is free, or a failed fit stopped beside a singular Σ: only the scale has information.
+        count, rank = len(self.free) + (not self.covariance.is_exact), self.solution.rank
+        hessian, slopes = np.zeros((count, count)), np.zeros((count, rank, rank))
+        if not self.covariance.is_exact:
+            hessian[-1, -1], slopes[-1] = (
+                self.df_resid if self.is_restricted else self.data.nobs,
+                -np.eye(rank),
+            )
+        return Derivatives(np.zeros(count), hessian, slopes, True)
 
     @cached_property
     def uncertainty(self) -> Array:
@@ -178,9 +186,9 @@ class Estimate:
         data = data or self.data
         return data.map(self._bind(function, data))
 
-    def label(self, function: Callable[[FittedRows], Array]) -> Any:
+    def label(self, function: Callable[[FittedRows], Array], needs_groups: bool) -> Any:
         """A value for each row: a Series, which is lazy if the data are."""
-        return self.data.label(self._bind(function, self.data))
+        return self.data.label(self._bind(function, self.data), needs_groups)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_local"}

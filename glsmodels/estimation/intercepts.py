@@ -29,7 +29,7 @@ class Effect:
     def at(self, kernel: Kernel, rows: Table) -> tuple[Array, float]:
         """Each row's loading, and the variance of the effect."""
         loading = np.ones(len(rows)) * (self.loading * np.sqrt(kernel.scaling(self.term, rows)))
-        return loading, kernel.weight(self.term) * kernel.structure(self.term.kernels[0]).common
+        return loading, kernel.weight(self.term) * kernel.structure(self.term.kernels[0]).shared_covariance
 
 
 def shared_effects(covariance: Covariance, rows: Table, terms: list[Term]) -> list[Effect]:

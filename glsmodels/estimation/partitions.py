@@ -123,8 +123,7 @@ class Partitions:
         key = _group_key(structures)
         if design.lagged:
             raise LimitError(
-                f"{design.lagged[0]} looks at other rows, which may be in another partition. Add it as a "
-                "column."
+                f"{design.lagged[0]} looks at other rows, maybe in other partitions. Make it a column."
             )
         if subset is not None:
             if not hasattr(subset, "dask"):
@@ -171,8 +170,9 @@ class Partitions:
             "Fit a part of the data with pandas for this."
         )
 
-    def label(self, function: Callable[[Sample], Array]) -> Any:
-        parts = _lazily(partial(self.reader.label, function), self.parts)
+    def label(self, function: Callable[[Sample], Array], needs_groups: bool = False) -> Any:
+        parts = self.parts if needs_groups else _in_use(self.source, self.reader).to_delayed()
+        parts = _lazily(partial(self.reader.label, function), parts)
         meta = pd.Series([], self.source._meta.index, float)
         return import_extra("dask.dataframe", "dask").from_delayed(parts, meta=meta, verify_meta=False)
 

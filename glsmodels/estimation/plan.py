@@ -25,8 +25,8 @@ def plan(covariance: Covariance, rows: Table) -> Solver:
     if strata := _strata(covariance, rows, blocks):
         return Split(covariance, rows, [(own, plan(part, rows.take(own))) for own, part in strata])
     for leaf in covariance.kernels:
-        if leaf.structure.window:
-            return _approximate(covariance, rows, leaf.part, leaf.structure.window, blocks)
+        if leaf.structure.vecchia_neighbors:
+            return _approximate(covariance, rows, leaf.part, leaf.structure.vecchia_neighbors, blocks)
     order = covariance.order(rows, blocks)
     if order is None:
         return _plan_sorted(covariance, rows, blocks)
@@ -92,7 +92,7 @@ def _is_shared(covariance: Covariance, term: Term) -> bool:
 
 
 def _with_intercepts(covariance: Covariance, rows: Table, shared: list[Term]) -> Solver:
-    partial = [term for term in shared if covariance.leaves[term.kernels[0]].structure.common != 1]
+    partial = [term for term in shared if covariance.leaves[term.kernels[0]].structure.shared_covariance != 1]
     rest = [term for term in covariance.terms if term not in shared]
     rest += [replace(term, kernels=(), remainder_of=term.kernels[0]) for term in partial]
     if not rest:

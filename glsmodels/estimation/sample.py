@@ -125,8 +125,8 @@ class Dataset(Protocol):
     def whole(self, purpose: str) -> "Sample":
         """All rows in memory, or an error that says why `purpose` cannot be served."""
 
-    def label(self, function: Callable[["Sample"], Array]) -> Any:
-        """A value for each row, with the rows' labels."""
+    def label(self, function: Callable[["Sample"], Array], needs_groups: bool = False) -> Any:
+        """A value for each row, with the rows' labels. Rows stay in order unless it `needs_groups` whole."""
 
     def clustered(self, groups: Any) -> "Dataset":
         """The rows arranged so that no cluster spans two samples."""
@@ -197,7 +197,7 @@ class Sample:
     def whole(self, purpose: str) -> "Sample":
         return self
 
-    def label(self, function: Callable[["Sample"], Array]) -> pd.Series:
+    def label(self, function: Callable[["Sample"], Array], needs_groups: bool = False) -> pd.Series:
         return pd.Series(function(self), self.selection.index.view(), copy=True)
 
     def clustered(self, groups: Any) -> "Sample":

@@ -55,12 +55,12 @@ class Special(Solver):
         kernel = self.covariance.at(theta)
         structure, weight = kernel.structure(self.term.kernels[0]), kernel.weight(self.term)
         if weight == 1 and not self.others and not self.term.scalings:
-            return structure.factor(self.prepared, None)
+            return structure.fast_factor(self.prepared, None)
         noise = kernel.variance(self.rows, self.others)
         if weight == 0:
             return Diagonal(noise)
         scaling = np.broadcast_to(weight * kernel.scaling(self.term, self.rows), noise.shape)
-        return Scaled(scaling, structure.factor(self.prepared, noise / scaling if self.others else None))
+        return Scaled(scaling, structure.fast_factor(self.prepared, noise / scaling if self.others else None))
 
 
 class Rotation(Blocks):

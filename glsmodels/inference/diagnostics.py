@@ -71,8 +71,8 @@ def distance_measure(
         return features, structure.distance  # type: ignore[attr-defined]
     for leaf in rows.sample.covariance.kernels:
         features = rows.sample.rows.parts[leaf.part]
-        if hasattr(leaf.structure, "distance"):
-            return features, leaf.structure.distance
+        if callable(distance := getattr(leaf.structure, "distance", None)):
+            return features, distance
         if "time" in features:
             return features, lambda a, b: 1.0 * abs(a.time - b.time)
     return None

@@ -40,12 +40,12 @@ def explain(
     n, blocks = rows.sample.nobs, renumber(linked.blocks(joint))
     is_simple = len(linked.terms) == len(linked.kernels) == 1 and np.bincount(blocks[:n]).max() > 100
     structure = rows.kernel.structure(linked.terms[0].kernels[0])
-    reach = structure.reach if is_simple and len(rows.sample.covariance.terms) == 1 else None
+    reach = structure.reach_in_rows if is_simple and len(rows.sample.covariance.terms) == 1 else None
     reach = reach if reach and reach < min(n / 8, 300) else None
     if is_simple and structure.has_smoother and not reach:
         return _smooth(rows, linked, joint, blocks, data, thetas)
     are_intercepts = all(len(term.kernels) == 1 for term in linked.terms) and all(
-        leaf.structure.common == 1 for leaf in linked.kernels
+        leaf.structure.shared_covariance == 1 for leaf in linked.kernels
     )
     if are_intercepts and len(linked.terms) > 1 and np.bincount(blocks[:n]).max() > 1000:
         return _through_effects(rows, linked, joint, data, thetas)
@@ -98,7 +98,7 @@ def _smooth(
         scaling = np.broadcast_to(kernel.weight(term) * kernel.scaling(term, joint), len(joint))
         noise = kernel.variance(sample.rows, [other for other in sample.covariance.terms if other != term])
         noise = np.append(noise / scaling[:n], np.full(len(new), silence))
-        factor = kernel.structure(term.kernels[0]).factor(prepared, noise[order])
+        factor = kernel.structure(term.kernels[0]).fast_factor(prepared, noise[order])
         explained[i] = kernel.variance(joint[n:], [term]) - scaling[n:] * factor.signal_variance()[new]
         if i == 0:
             sd = np.sqrt(scaling)[:, None]
@@ -132,8 +132,10 @@ def _neighbourhoods(
     if not len(new):
         return
     for leaf in linked.kernels:
-        if leaf.structure.window:
-            yield from _nearest(rows, joint.parts[leaf.part].coords, blocks, new, 2 * leaf.structure.window)
+        if leaf.structure.vecchia_neighbors:
+            yield from _nearest(
+                rows, joint.parts[leaf.part].coords, blocks, new, 2 * leaf.structure.vecchia_neighbors
+            )
             return
 
     def among(old: Array, new: Array) -> _Neighbourhood:

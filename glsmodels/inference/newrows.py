@@ -107,12 +107,8 @@ class FittedAgain(NewRows):
     """New observations like those in the fit."""
 
     def __init__(self, estimate: Estimate, sample: Sample) -> None:
-        self.estimate, self.sample, self.index, self.x = (
-            estimate,
-            sample,
-            sample.selection.index,
-            sample.z[:, :-1],
-        )
+        self.estimate, self.sample = estimate, sample
+        self.index, self.x = sample.selection.index, sample.z[:, :-1]
 
     def variance(self, thetas: list[Array]) -> Array:
         return np.array([self.sample.covariance.at(theta).variance(self.sample.rows) for theta in thetas])

@@ -1,6 +1,7 @@
 """The summary of one fit, and several fits side by side."""
 
 import math
+import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -90,17 +91,8 @@ def _coefficients(frame: pd.DataFrame, alpha: float, fit: "Results", title: str 
         digits = min(max(4, int(math.log10(abs(estimate) / se)) + 3), 9) if se > 0 and estimate else 4
         numbers = [number(value, digits) for value in (estimate, lower, upper)]
         dfs = [fixed(own_df, 1) if own_df < 1e4 else number(own_df, 3)] * shows_df
-        rows.append(
-            [
-                str(name),
-                numbers[0],
-                number(se),
-                *dfs,
-                fixed(statistic, 2 if abs(statistic) < 1000 else 0),
-                pvalue(p),
-                *numbers[1:],
-            ]
-        )
+        test = [fixed(statistic, 2 if abs(statistic) < 1000 else 0), pvalue(p)]
+        rows.append([str(name), numbers[0], number(se), *dfs, *test, *numbers[1:]])
     return Table(
         rows, ["", "coef", "std err", *["df"] * shows_df, letter, f"P>|{letter}|", *_limits(alpha)], title
     )
@@ -110,13 +102,7 @@ def _sigma_tables(fit: "Results", alpha: float) -> list[Table]:
     estimate, values = fit._estimate, fit.sigma_params
     matrices = _matrices(estimate)
     if matrices:
-        values = values[
-            [
-                not name.split(".", 1)[-1].startswith(("sd[", "corr["))
-                and not name.startswith(("sd[", "corr["))
-                for name in values.index
-            ]
-        ]
+        values = values[[not re.search(r"(^|\.)(sd|corr)\[", name) for name in values.index]]
     if not len(values):
         return matrices
     limits, rows = fit.sigma_conf_int(alpha), []
@@ -132,12 +118,12 @@ def _sigma_tables(fit: "Results", alpha: float) -> list[Table]:
 
 
 def _matrices(estimate: Estimate) -> list[Table]:
-    """Standard deviations beside the lower triangle of the correlations, seven columns at a time."""
+    """Standard deviations beside the lower triangle of the correlations, in as many tables as it takes."""
     covariance, tables = estimate.covariance, []
     kernel = covariance.at(estimate.theta)
     for i, leaf in enumerate(covariance.leaves):
         weight = next(kernel.stated_weight(term) for term in covariance.terms if i in term.leaves)
-        frame = kernel.structure(i).matrix(estimate.scale * weight)
+        frame = kernel.structure(i).report_matrix(estimate.scale * weight)
         if frame is None:
             continue
         names, values = [str(name) for name in frame.index], frame.to_numpy()

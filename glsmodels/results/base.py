@@ -56,8 +56,8 @@ class Base:
     def _by_name(self, values: Array) -> Any:
         return self._label(values, *[self.model._names] * values.ndim)
 
-    def _by_row(self, function: Any) -> Any:
-        values = self._estimate.label(function)
+    def _by_row(self, function: Any, needs_groups: bool = False) -> Any:
+        values = self._estimate.label(function, needs_groups)
         return values if self._is_labelled else np.array(values)
 
     def _row_values(self, values: Any, what: str) -> Array:

@@ -27,7 +27,7 @@ class Checks(Base):
     @property
     def wresid(self) -> Any:
         """The whitened residuals, whose squares add up to `ssr`."""
-        return self._by_row(attrgetter("whitened_residual"))
+        return self._by_row(attrgetter("whitened_residual"), needs_groups=True)
 
     @property
     def resid_pearson(self) -> Any:
@@ -37,7 +37,7 @@ class Checks(Base):
     @property
     def resid_normalized(self) -> Any:
         """`wresid` over σ̂: nearly independent and standard normal if the model is right."""
-        return self._by_row(attrgetter("normalized_residual"))
+        return self._by_row(attrgetter("normalized_residual"), needs_groups=True)
 
     def _residuals_for(self, purpose: str) -> FittedRows:
         if self._estimate.is_degenerate:

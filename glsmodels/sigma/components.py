@@ -44,7 +44,7 @@ class RandomIntercept(Structure):
 
     is_correlation = True
     is_exchangeable = True
-    common = 1.0
+    shared_covariance = 1.0
 
     def cov(self, a: Rows, b: Rows) -> Any:
         return 1.0
@@ -54,5 +54,5 @@ class RandomIntercept(Structure):
             raise SigmaError(f"A random intercept alone is singular. Write Identity() + {self}.")
 
     @property
-    def label(self) -> str:
+    def short_name(self) -> str:
         return ":".join(map(str, name_list(self.group)))

@@ -84,7 +84,7 @@ class Covariance:
         self.is_exact = any(term.is_exact for term in self.terms)
         self.is_sum = len(products) > 1
         self._set_space([])
-        if len(self.terms) > 1 or any(leaf.slots and leaf.structure.has_level for leaf in self.leaves):
+        if len(self.terms) > 1 or any(leaf.slots and leaf.structure.has_log_offset for leaf in self.leaves):
             self._weigh(self.rows(columns, len(response), np.ones(len(response))))
 
     def _claim(self, parameter: Parameter) -> Any:
@@ -249,19 +249,23 @@ class Kernel:
 
     def weight(self, term: Term) -> float:
         """The term's variance, relative to the scale."""
-        weight = np.exp(self.level(term)) if term.slot is None else term.unit * np.exp(self.theta[term.slot])
+        weight = (
+            np.exp(self.log_offset(term)) if term.slot is None else term.unit * np.exp(self.theta[term.slot])
+        )
         return (
-            weight if term.remainder_of is None else weight * (1 - self.structure(term.remainder_of).common)
+            weight
+            if term.remainder_of is None
+            else weight * (1 - self.structure(term.remainder_of).shared_covariance)
         )
 
-    def level(self, term: Term) -> float:
+    def log_offset(self, term: Term) -> float:
         """The log of the factor that a term's variance functions leave to its weight."""
-        return sum(self.structure(i).level for i in term.scalings)
+        return sum(self.structure(i).log_offset for i in term.scalings)
 
     def stated_weight(self, term: Term) -> float:
         """The weight for the variance functions as documented, unless that would overflow, as with years."""
-        level = self.level(term)
-        return self.weight(term) * (np.exp(-level) if abs(level) < 100 else 1.0)
+        offset = self.log_offset(term)
+        return self.weight(term) * (np.exp(-offset) if abs(offset) < 100 else 1.0)
 
     def scaling(self, term: Term, rows: Table) -> Any:
         """The product of a term's variance functions, and 0 outside its ``by`` level."""

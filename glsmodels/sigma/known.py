@@ -51,8 +51,7 @@ class Known(Structure):
         shape = self._shape
         if len(shape) > 2 or (len(shape) == 2 and shape[0] != shape[1]):
             raise SigmaError(
-                f"sigma has shape {shape}. It must be a square matrix, or a vector of variances with one "
-                "axis."
+                f"sigma has shape {shape}. It must be a square matrix, or a flat vector of variances."
             )
         kind = _Matrix if len(shape) == 2 else Variances
         return Structure.expand(kind(self.values, self.on, self.exact), leaves)
@@ -69,7 +68,7 @@ class Known(Structure):
         return self.exact
 
     @property
-    def label(self) -> str:
+    def short_name(self) -> str:
         return "Known"
 
     def roles(self) -> dict[str, Names]:
@@ -222,7 +221,7 @@ class _Matrix(Known):
     def prepare(self, rows: Rows, noisy: bool) -> Any:
         return None if noisy and not self.entries.is_sparse else rows.position
 
-    def factor(self, prepared: Any, noise: Array | None) -> Factor:
+    def fast_factor(self, prepared: Any, noise: Array | None) -> Factor:
         return self.entries.factor(prepared, noise)
 
     def __repr__(self) -> str:
@@ -237,8 +236,7 @@ def _square(frame: pd.DataFrame) -> pd.DataFrame:
     if not (columns.is_unique and rows.is_unique and rows.isin(columns).all()):
         raise SigmaError(
             f"sigma must have the same labels on its rows ({listing(frame.index, 3)}) and columns "
-            f"({listing(frame.columns, 3)}). Read a file with index_col=0, or pass a plain array in row "
-            "order."
+            f"({listing(frame.columns, 3)}). Read a file with index_col=0, or pass a plain array."
         )
     return frame.iloc[:, columns.get_indexer(rows)]
 

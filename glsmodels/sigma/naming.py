@@ -14,7 +14,7 @@ from .structure import Report
 
 def labels(covariance: Covariance) -> list[str]:
     """A short, unique name for each structure."""
-    names = [structure.label for structure in covariance.structures]
+    names = [structure.short_name for structure in covariance.structures]
     seen: Counter[str] = Counter()
     out = []
     for name in names:

@@ -111,7 +111,7 @@ class Phylogenetic(Structure):
     def prepare(self, rows: Rows, noisy: bool) -> TreeLayout:
         return TreeLayout(self.tree.parent, self.tree.end, rows.tip)
 
-    def factor(self, prepared: TreeLayout, noise: Array | None) -> Factor:
+    def fast_factor(self, prepared: TreeLayout, noise: Array | None) -> Factor:
         depth = self.tree.depth[prepared.node]
         if self.model == "lambda":
             depth = np.where(prepared.is_row, depth, self.lambda_ * depth)

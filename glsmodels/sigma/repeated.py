@@ -45,7 +45,7 @@ class CompoundSymmetry(Structure):
     is_exchangeable = True
 
     @property
-    def common(self) -> float:
+    def shared_covariance(self) -> float:
         return self.rho
 
     def cov(self, a: Rows, b: Rows) -> Array:
@@ -83,7 +83,7 @@ class _Visits(Structure):
         visits = self._choose(visit_order(columns["time"], self.needs_order), columns["time"].used_levels())
         if len(visits) > MOST_VISITS:
             raise SigmaError(
-                f"{self.time} has {len(visits):,} distinct values, and {self.label} allows {MOST_VISITS} "
+                f"{self.time} has {len(visits):,} distinct values, and {self.short_name} allows {MOST_VISITS} "
                 "visits. Use planned visits as the time, or a structure such as CAR1."
             )
         return self.replace(visits=visits)
@@ -283,7 +283,7 @@ class Unstructured(_Visits):
         pairs = zip(*np.triu_indices(len(visits), 1))
         return out | {f"corr[{visits[i]}, {visits[j]}]": (self.corr[i, j], FISHER) for i, j in pairs}
 
-    def matrix(self, variance: float) -> pd.DataFrame:
+    def report_matrix(self, variance: float) -> pd.DataFrame:
         table = pd.DataFrame(self.corr, self.visits, self.visits)
         table.insert(0, "sd", np.sqrt(variance) * np.append(1.0, self.ratio), allow_duplicates=True)
         return table

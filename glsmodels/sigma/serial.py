@@ -96,7 +96,7 @@ class _FirstOrder:
     """What AR1 and CAR1 share."""
 
     is_markov = True
-    reach = 1
+    reach_in_rows = 1
 
     def decay(self, lags: Array) -> Array:
         raise NotImplementedError
@@ -104,7 +104,7 @@ class _FirstOrder:
     def cov(self, a: Rows, b: Rows) -> Array:
         return self.decay(lag(a, b))
 
-    def factor(self, prepared: Timeline, noise: Array | None) -> Factor:
+    def fast_factor(self, prepared: Timeline, noise: Array | None) -> Factor:
         return prepared.state_space(self.decay(prepared.distinct[0])[:, None, None], np.ones((1, 1)), noise)
 
 
@@ -264,13 +264,13 @@ class ARMA(_Stepped):
             for i, value in enumerate(values)
         }
 
-    def factor(self, prepared: Timeline, noise: Array | None) -> Factor:
+    def fast_factor(self, prepared: Timeline, noise: Array | None) -> Factor:
         process = Process(self.ar, self.ma)
         if noise is None and prepared.is_regular:
             return Ansley(process, prepared)
         return prepared.state_space(process.transitions(prepared.distinct[0]), process.state, noise)
 
     @property
-    def reach(self) -> int | None:
+    def reach_in_rows(self) -> int | None:
         roots = np.concatenate([np.roots(np.append(1, -self.ar)), np.roots(np.append(1, self.ma)), [0.1]])
         return self.p + self.q + int(np.log(1e-15) / np.log(min(np.abs(roots).max(), 1 - 1e-9)))

@@ -212,7 +212,7 @@ class Spatial(Structure):
         return 8 if self.has_kinks else 2
 
     @property
-    def window(self) -> int | None:
+    def vecchia_neighbors(self) -> int | None:
         return self.neighbors
 
     def describe(self) -> dict[str, str]:

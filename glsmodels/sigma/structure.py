@@ -1,7 +1,7 @@
 """The interface of a covariance structure, and sums and products of structures."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import MISSING, dataclass, field, fields
+from dataclasses import MISSING, Field, dataclass, field, fields
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -67,8 +67,8 @@ class Structure:
     is_markov: ClassVar[bool] = False
     #: Two different rows of a group always have the same covariance.
     is_exchangeable: ClassVar[bool] = False
-    #: Its `level` depends on its parameters.
-    has_level: ClassVar[bool] = False
+    #: Its `log_offset` depends on its parameters.
+    has_log_offset: ClassVar[bool] = False
     #: Its factor with noise has ``signal_variance()``, so one pass predicts any number of rows.
     has_smoother: ClassVar[bool] = False
 
@@ -110,6 +110,12 @@ class Structure:
 
     def expand(self, leaves: list["Structure"]) -> list[tuple[int, ...]]:
         """Add the simple structures to `leaves`, and return the sum of products of their positions."""
+        if any(isinstance(value, Field) for value in vars(type(self)).values()):
+            raise SigmaError(f"{type(self).__name__} needs the decorator @dataclass(frozen=True).")
+        if taken := [
+            item.name for item in fields(self) if item.name != "by" and hasattr(Structure, item.name)
+        ]:
+            raise SigmaError(f"Structure has its own use for the name {taken[0]!r}. Rename that field.")
         leaves.append(self)
         return [(len(leaves) - 1,)]
 
@@ -131,14 +137,10 @@ class Structure:
         """The columns that the structure reads, before any row is dropped."""
         columns = {}
         for role, names in self.roles().items():
-            reader = (
-                read_labels
-                if role in ("group", "by")
-                else read_numbers
-                if isinstance(names, list | tuple)
-                else read
-            )
-            columns[role] = reader(data, names)
+            if role in ("group", "by"):
+                columns[role] = read_labels(data, names)
+            else:
+                columns[role] = (read_numbers if isinstance(names, list | tuple) else read)(data, names)
         return columns
 
     def extend(self, old: Sources, new: Sources) -> dict[str, Column]:
@@ -189,7 +191,7 @@ class Structure:
         return {name: (getattr(self, name), p.link) for name, p in self.parameters().items()}
 
     @property
-    def label(self) -> str:
+    def short_name(self) -> str:
         """Its name in the names of parameters."""
         return type(self).__name__
 
@@ -197,7 +199,7 @@ class Structure:
         """What the summary should say that the call does not."""
         return {}
 
-    def matrix(self, variance: float) -> pd.DataFrame | None:
+    def report_matrix(self, variance: float) -> pd.DataFrame | None:
         """The report as standard deviations beside a correlation matrix, if it reads better so."""
         return None
 
@@ -217,30 +219,30 @@ class Structure:
         return False
 
     @property
-    def common(self) -> float | None:
+    def shared_covariance(self) -> float | None:
         """If it is exchangeable, the covariance between two different rows of a group."""
         return None
 
     @property
-    def level(self) -> float:
+    def log_offset(self) -> float:
         """The log of a factor that the entries leave out, so that they stay near 1 whatever the units."""
         return 0.0
 
     @property
-    def window(self) -> int | None:
+    def vecchia_neighbors(self) -> int | None:
         """The number of neighbours, if the likelihood is Vecchia's approximation on ``coords``."""
         return None
 
     def prepare(self, rows: Rows, noisy: bool) -> Any:
-        """What `factor` needs to know of these sorted rows; None if there is no fast factor."""
+        """What `fast_factor` needs to know of these sorted rows; None if there is no fast factor."""
         return None
 
-    def factor(self, prepared: Any, noise: Array | None) -> Factor:
+    def fast_factor(self, prepared: Any, noise: Array | None) -> Factor:
         """Factor the covariance plus a diagonal of `noise`."""
         raise NotImplementedError
 
     @property
-    def reach(self) -> int | None:
+    def reach_in_rows(self) -> int | None:
         """How many rows on either side in ``time`` bear on a new row; None for all."""
         return None
 

@@ -166,7 +166,7 @@ class _Covariate(VarianceFunction, _On):
     by: Names | None = None
     typical: float = learnt(1.0)
 
-    has_level = True
+    has_log_offset = True
 
     @property
     def uses_fitted(self) -> bool:
@@ -212,11 +212,11 @@ class VarPower(_Covariate):
         return {"power": self._by_level("power", Parameter(Linear(), edges=(-1e4, 1e4)))}
 
     @property
-    def level(self) -> float:
+    def log_offset(self) -> float:
         return 2 * _mean(self.power) * np.log(self.typical)
 
     def variance(self, rows: Rows) -> Array:
-        return np.exp(2 * self.per_row(self.power, rows) * rows.log_size - self.level)
+        return np.exp(2 * self.per_row(self.power, rows) * rows.log_size - self.log_offset)
 
 
 @dataclass(frozen=True)
@@ -251,12 +251,12 @@ class VarExp(_Covariate):
         return {"rate": self._by_level("rate", Parameter(Linear(1 / self.spread), edges=(-1e6, 1e6)))}
 
     @property
-    def level(self) -> float:
+    def log_offset(self) -> float:
         return 2 * _mean(self.rate) * self.typical
 
     def variance(self, rows: Rows) -> Array:
         rate = self.per_row(self.rate, rows)
-        return np.exp(2 * rate * (rows.on - self.typical) + (2 * rate * self.typical - self.level))
+        return np.exp(2 * rate * (rows.on - self.typical) + (2 * rate * self.typical - self.log_offset))
 
 
 @dataclass(frozen=True)
@@ -288,7 +288,7 @@ class VarConstPower(_Covariate):
         return {name: self._by_level(name, const), "power": self._by_level("power", power)}
 
     @property
-    def level(self) -> float:
+    def log_offset(self) -> float:
         return 2 * _mean(self.power) * np.log(self.typical)
 
     def variance(self, rows: Rows) -> Array:

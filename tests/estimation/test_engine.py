@@ -80,11 +80,8 @@ def test_no_convergence_is_reported(monkeypatch):
 def test_a_likelihood_that_ends_in_a_singular_matrix_has_not_converged():
     smooth = frame().assign(y=lambda d: np.sin(d["east"] / 4) + np.cos(d["north"] / 5))
     with pytest.warns(gm.ConvergenceWarning):
-        assert (
-            not gm.GLS.from_formula("y ~ 1", smooth, gm.Spatial(["east", "north"], "gaussian"))
-            .fit()
-            .converged
-        )
+        fit = gm.GLS.from_formula("y ~ 1", smooth, gm.Spatial(["east", "north"], "gaussian")).fit()
+    assert "NOT converged" in str(fit.summary())
 
 
 @pytest.mark.parametrize("name", ["arma", "unstructured", "nested", "meta", "spatial", "car1"])

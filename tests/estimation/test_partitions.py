@@ -119,6 +119,7 @@ def test_the_analysis_after_the_fit():
         lazy = getattr(fit, name)
         assert isinstance(lazy, dd.Series)
         assert_allclose(lazy.compute().sort_index(), getattr(expected, name), atol=1e-5)
+    assert fit.resid.compute().index.equals(expected.resid.index)
     assert_allclose(fit.predict(split(panel())).compute(), expected.predict(panel()), rtol=1e-6)
     small = both(GROUPED["ar1-intercept"], formula="y ~ center(x)")
     assert_allclose(gm.compare(small[0], fit)["pvalue"], gm.compare(small[1], expected)["pvalue"], rtol=1e-5)

@@ -135,3 +135,16 @@ def test_check_structure_finds_faults(entries, fault):
 
     with pytest.raises(AssertionError, match=fault):
         check_structure(Faulty("t"))
+
+
+def test_mistakes_in_declaring_a_structure():
+    class Undecorated(gm.Structure):
+        time: str = gm.column()
+
+    @dataclass(frozen=True)
+    class Clashing(gm.Structure):
+        features: str = gm.column()
+
+    for sigma, remedy in ((Undecorated(), "@dataclass"), (Clashing("t"), "Rename")):
+        with pytest.raises(gm.SigmaError, match=remedy):
+            gm.GLS.from_formula("y ~ x", frame(), sigma)
