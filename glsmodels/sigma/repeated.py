@@ -83,8 +83,8 @@ class _Visits(Structure):
         visits = self._choose(visit_order(columns["time"], self.needs_order), columns["time"].used_levels())
         if len(visits) > MOST_VISITS:
             raise SigmaError(
-                f"{self.time} has {len(visits):,} distinct values, and {self.short_name} allows {MOST_VISITS} "
-                "visits. Use planned visits as the time, or a structure such as CAR1."
+                f"{self.time} has {len(visits):,} distinct values, and {self.short_name} allows "
+                f"{MOST_VISITS} visits. Use planned visits as the time, or a structure such as CAR1."
             )
         return self.replace(visits=visits)
 
