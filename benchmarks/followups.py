@@ -5,21 +5,10 @@ import time
 from . import workloads as w
 from .measure import best_time, header, row, seconds
 
-CASES = {
-    "Variance column and factor": lambda: w.weighted(1_000_000, factor=True),
+CASES = w.LARGE | {
     "Dense Σ": w.dense,
     "Block-diagonal Σ": lambda: w.dense(block=10),
-    "Sparse banded Σ": w.banded,
-    "AR(1)": w.ar1,
-    "ARMA(2,1)": w.arma,
-    "AR(1) panel": w.panel,
-    "Unstructured": w.trial,
-    "VarPower": w.power,
     "Exponential + nugget": w.spatial,
-    "Vecchia": lambda: w.spatial(50_000, 20),
-    "Pagel's λ": w.pagel,
-    "Meta-regression": w.meta,
-    "Nested intercepts": w.nested,
 }
 
 

@@ -3,18 +3,7 @@
 from . import workloads as w
 from .measure import best_time, header, peak_bytes, row, seconds
 
-CASES = {
-    "Variance column and factor": lambda size: w.weighted(int(1_000_000 * size), factor=True),
-    "Sparse banded Σ": w.banded,
-    "AR(1)": w.ar1,
-    "ARMA(2,1)": w.arma,
-    "AR(1) panel": w.panel,
-    "Unstructured": w.trial,
-    "VarPower": w.power,
-    "Pagel's λ": w.pagel,
-    "Meta-regression": w.meta,
-    "Nested intercepts": w.nested,
-    "Vecchia, m = 20": lambda size: w.spatial(int(50_000 * size), 20),
+CASES = w.LARGE | {
     "CAR1, irregular times": w.irregular,
     "ARMA(2,1), 10% gaps": lambda size: w.arma(size, kept=0.9),
     "AR(1) + noise": w.noisy_series,

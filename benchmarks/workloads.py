@@ -244,3 +244,19 @@ def textbook(name):
         formula = "follicles ~ np.sin(2 * np.pi * Time) + np.cos(2 * np.pi * Time)"
         return Workload(data, lambda: gm.AR1(group="Mare"), formula=formula)
     return Workload(data, lambda: gm.CompoundSymmetry("Subject"), formula="distance ~ Sex * age")
+
+
+#: The large workloads whose cost is linear in their size.
+LARGE = {
+    "Variance column and factor": lambda size=1.0: weighted(int(1_000_000 * size), factor=True),
+    "Sparse banded Σ": banded,
+    "AR(1)": ar1,
+    "ARMA(2,1)": arma,
+    "AR(1) panel": panel,
+    "Unstructured": trial,
+    "VarPower": power,
+    "Pagel's λ": pagel,
+    "Meta-regression": meta,
+    "Nested intercepts": nested,
+    "Vecchia, m = 20": lambda size=1.0: spatial(int(50_000 * size), 20),
+}

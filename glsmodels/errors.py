@@ -6,8 +6,10 @@ import os
 import warnings
 from collections.abc import Collection, Iterable
 from itertools import islice
+from numbers import Integral
 from pathlib import Path
 from types import ModuleType
+from typing import Literal
 
 
 class GLSError(ValueError):
@@ -71,6 +73,13 @@ def choose(option: str, value: object, valid: Collection[str]) -> str:
         if isinstance(value, str) and value.lower() == name.lower():
             return name
     raise OptionError(f"Unknown {option}={value!r}. Choose from {listing(valid, len(valid))}.")
+
+
+def require_whole(option: str, value: object, least: Literal[0, 1]) -> None:
+    """Refuse a count that is not a whole number of at least `least`."""
+    if not isinstance(value, Integral) or value < least:
+        kind = "a positive whole number" if least else "a whole number, 0 or more"
+        raise OptionError(f"{option} must be {kind}, not {value!r}.")
 
 
 def require_memory(numbers: float, step: str, remedy: str) -> None:

@@ -90,7 +90,7 @@ class Likelihood:
         if self._last is None or self._last[0] != theta.tobytes():
             if self.on_evaluation:
                 self.on_evaluation()
-            logdet, gram = map(sum, zip(*self.pool.map(methodcaller("moments", theta))))
+            logdet, gram = map(total, zip(*self.pool.map(methodcaller("moments", theta))))
             self._last = theta.tobytes(), (logdet, np.linalg.cholesky(gram, upper=True))
         return self._last[1]
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ..design.columns import Names
-from ..errors import OptionError, choose
+from ..errors import OptionError, choose, require_whole
 from ..estimation.estimate import FittedRows
 from ..linalg.arrays import Array
 from ..linalg.grouping import argsort, joint_codes
@@ -45,8 +45,7 @@ def acf(
     line, n = timeline(rows.sample, time, group), len(values)
     if nlags is None:
         nlags = int(min(10 * np.log10(n), 24, line.longest))
-    if not isinstance(nlags, int | np.integer) or nlags < 0:
-        raise OptionError(f"nlags must be a whole number, 0 or more, not {nlags!r}.")
+    require_whole("nlags", nlags, least=0)
     pairs = _lag_products(line, np.ones(n), nlags)
     counted = np.where(pairs > 0, pairs, np.nan)
     means = _lag_products(line, values, nlags) / counted
@@ -86,8 +85,7 @@ def variogram(
     measure = distance_measure(rows, coords, metric)
     if measure is None:
         raise OptionError("Σ has no distances of its own. Name the coordinates, as in variogram(['x', 'y']).")
-    if not isinstance(bins, int | np.integer) or bins < 1:
-        raise OptionError(f"bins must be a positive whole number, not {bins!r}.")
+    require_whole("bins", bins, least=1)
     features, distance_of = measure
     groups = joint_codes([features.group] if "group" in features else [], len(values))
     first, second = _pairs(groups, argsort([groups, values], len(values)))
@@ -132,8 +130,7 @@ def residual_tests(rows: FittedRows, lags: int | None) -> pd.DataFrame:
     e, line = rows.normalized_residual, timeline(rows.sample)
     n, centred = len(e), e - e.mean()
     lags = max(min(10, n // 5), 1) if lags is None else lags
-    if not isinstance(lags, int | np.integer) or lags < 1:
-        raise OptionError(f"lags must be a positive whole number, not {lags!r}.")
+    require_whole("lags", lags, least=1)
 
     steps = np.diff(e[line.order])[line.gaps[1:] == 1]
     durbin_watson = steps @ steps / (e @ e) * (n - 1) / (len(steps) or np.nan)

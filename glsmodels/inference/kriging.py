@@ -38,7 +38,8 @@ def explain(
     `joint` holds the fitted rows and then the new ones, and `linked` the terms that correlate them.
     """
     n, blocks = rows.sample.nobs, renumber(linked.blocks(joint))
-    is_simple = len(linked.terms) == len(linked.kernels) == 1 and np.bincount(blocks[:n]).max() > 100
+    largest = np.bincount(blocks[:n]).max()
+    is_simple = len(linked.terms) == len(linked.kernels) == 1 and largest > 100
     structure = rows.kernel.structure(linked.terms[0].kernels[0])
     reach = structure.reach_in_rows if is_simple and len(rows.sample.covariance.terms) == 1 else None
     reach = reach if reach and reach < min(n / 8, 300) else None
@@ -47,7 +48,7 @@ def explain(
     are_intercepts = all(len(term.kernels) == 1 for term in linked.terms) and all(
         leaf.structure.shared_covariance == 1 for leaf in linked.kernels
     )
-    if are_intercepts and len(linked.terms) > 1 and np.bincount(blocks[:n]).max() > 1000:
+    if are_intercepts and len(linked.terms) > 1 and largest > 1000:
         return _through_effects(rows, linked, joint, data, thetas)
     explained, carried = np.zeros((len(thetas), len(joint) - n)), np.zeros((len(joint) - n, data.shape[1]))
     for near in _neighbourhoods(rows, linked, joint, blocks, reach):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..errors import DataError, OptionError, choose, listing
+from ..errors import DataError, OptionError, choose, listing, require_whole
 from ..estimation.estimate import Estimate, FittedRows
 from ..linalg.arrays import Array, total
 from ..linalg.grouping import group_sums
@@ -50,10 +50,6 @@ def sandwich(estimate: Estimate, cov_type: str, keywords: dict[str, Any]) -> Unc
     return Uncertainty(estimate, estimate.df_resid, meat)
 
 
-def _scores(rows: FittedRows) -> Array:
-    return rows.whitened_basis * rows.whitened_residual[:, None]
-
-
 def _heteroscedastic(power: int, rows: FittedRows) -> Array:
     scores = rows.whitened_basis
     spare = 1 - np.einsum("ij,ij->i", scores, scores)
@@ -71,8 +67,7 @@ def _unseen(rows: FittedRows, basis: Array) -> Array:
 def _hac(estimate: Estimate, maxlags: int | None, kernel: str | Callable[[int], Array]) -> Array:
     if maxlags is None:
         maxlags = int(4 * (estimate.data.nobs / 100) ** (2 / 9))
-    if not isinstance(maxlags, int | np.integer) or maxlags < 0:
-        raise OptionError(f"maxlags must be a whole number, 0 or more, not {maxlags!r}.")
+    require_whole("maxlags", maxlags, least=0)
     if callable(kernel):
         weights = kernel(maxlags)
     else:
@@ -84,17 +79,17 @@ def _hac(estimate: Estimate, maxlags: int | None, kernel: str | Callable[[int], 
 
 
 def _lagged(weights: Array, rows: FittedRows) -> Array:
-    line = timeline(rows.sample)
-    scores = line.spread(_scores(rows), len(weights) - 1)
+    line, basis = timeline(rows.sample), rows.whitened_basis
+    scores = line.spread(basis * rows.whitened_residual[:, None], len(weights) - 1)
     before = weights[0] / 2 * scores
     for lag in range(1, min(len(weights), line.longest + 1)):
         before[lag:] += weights[lag] * scores[:-lag]
     half = scores.T @ before
-    return half + half.T + (_unseen(rows, rows.whitened_basis) if rows.sample.covariance.kernels else 0)
+    return half + half.T + (_unseen(rows, basis) if rows.sample.covariance.kernels else 0)
 
 
 def _cluster_meat(groups: Any, rows: FittedRows) -> tuple[Array, int]:
-    sums = group_sums(cluster_codes(rows, groups), _scores(rows))
+    sums = group_sums(cluster_codes(rows, groups), rows.whitened_basis * rows.whitened_residual[:, None])
     return sums.T @ sums, len(sums)
 
 

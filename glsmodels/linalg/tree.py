@@ -66,9 +66,6 @@ class TreeLayout:
         cuts = [*np.flatnonzero(run_starts(side_steps[self.node])), len(order)]
         self.rounds = [slice(start, stop) for start, stop in itertools.pairwise(cuts)]
         self.tops = [part.start + np.flatnonzero(self.last[part]) for part in self.rounds]
-        self.longest = [
-            int(np.diff(tops, prepend=p.start - 1).max()) for tops, p in zip(self.tops, self.rounds)
-        ]
 
 
 class TreeFactor(Factor):
@@ -80,8 +77,8 @@ class TreeFactor(Factor):
         inflow[layout.row_items] = 1 / noise
         total, passed, stretch = np.empty((3, len(decay)))
         kept = decay**2
-        for part, tops, longest in zip(layout.rounds, layout.tops, layout.longest):
-            total[part] = _accumulate(inflow[part], kept[part], shock[part], layout.first[part], longest)
+        for part, tops in zip(layout.rounds, layout.tops):
+            total[part] = _accumulate(inflow[part], kept[part], shock[part], layout.first[part])
             stretch[part] = 1 + shock[part] * total[part]
             passed[part] = kept[part] * total[part] / stretch[part]
             inflow[layout.above[tops]] = np.maximum(passed[tops], 1e-200)
@@ -148,7 +145,7 @@ class TreeFactor(Factor):
         return bands
 
 
-def _accumulate(inflow: Array, kept: Array, shock: Array, first: Array, longest: int) -> Array:
+def _accumulate(inflow: Array, kept: Array, shock: Array, first: Array) -> Array:
     """Pⱼ = inflowⱼ + keptⱼ₋₁ Pⱼ₋₁ / (1 + shockⱼ₋₁ Pⱼ₋₁) along each path.
 
     Each step is a map (aP + b) / (cP + 1). Such maps compose by doubling, and nothing is subtracted.
@@ -158,7 +155,7 @@ def _accumulate(inflow: Array, kept: Array, shock: Array, first: Array, longest:
     c[1:] = shock[:-1] * ~first[1:]
     a[1:] = kept[:-1] * ~first[1:] + b[1:] * c[1:]
     span, j = 1, np.flatnonzero(~first)
-    while span < longest:
+    while len(j):  # a map that has reached the start of its path is constant
         a1, b1, c1, a2, b2, c2 = a[j], b[j], c[j], a[j - span], b[j - span], c[j - span]
         d = 1 / (c1 * b2 + 1)
         a[j], b[j], c[j] = (a1 * a2 + b1 * c2) * d, (a1 * b2 + b1) * d, (c1 * a2 + c2) * d

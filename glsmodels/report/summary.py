@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from ..errors import OptionError, listing
+from ..errors import OptionError, listing, require_whole
 from ..estimation.estimate import Estimate
 from ..estimation.verdict import describe_flags
 from ..sigma.naming import labels
@@ -178,8 +178,7 @@ def side_by_side(fits: Sequence["Results"], names: Sequence[str] | None, stars: 
         raise OptionError(
             f"There are {len(fits)} fits and {len(names)} names. Pass at least one fit, and a name for each."
         )
-    if not isinstance(digits, int | np.integer) or digits < 1:
-        raise OptionError(f"digits must be a positive whole number, not {digits!r}.")
+    require_whole("digits", digits, least=1)
     frames, rows = [fit.summary_frame() for fit in fits], []
     for term in dict.fromkeys(name for frame in frames for name in frame.index):
         cells = [

@@ -9,7 +9,7 @@ import pandas as pd
 
 from ..design.columns import Names
 from ..design.design import Design
-from ..errors import LimitError, OptionError, choose, require_memory
+from ..errors import LimitError, OptionError, choose, require_memory, require_whole
 from ..estimation.partitions import is_partitioned
 from ..inference.means import Means, reference_grid
 from ..inference.newrows import FittedAgain, NewRows, design_rows
@@ -163,8 +163,7 @@ class Predictions(Base):
         DataFrame or ndarray
             A row for each fitted row, and a column for each draw.
         """
-        if not isinstance(size, int | np.integer) or size < 1:
-            raise OptionError(f"size must be a positive whole number, not {size!r}.")
+        require_whole("size", size, least=1)
         rows = self._estimate.rows("simulate()")
         n = rows.sample.nobs
         require_memory(4 * n * size, f"Drawing {size:,} responses of {n:,} rows", "Draw fewer at a time.")

@@ -249,14 +249,13 @@ class Kernel:
 
     def weight(self, term: Term) -> float:
         """The term's variance, relative to the scale."""
-        weight = (
-            np.exp(self.log_offset(term)) if term.slot is None else term.unit * np.exp(self.theta[term.slot])
-        )
-        return (
-            weight
-            if term.remainder_of is None
-            else weight * (1 - self.structure(term.remainder_of).shared_covariance)
-        )
+        if term.slot is None:
+            weight = np.exp(self.log_offset(term))
+        else:
+            weight = term.unit * np.exp(self.theta[term.slot])
+        if term.remainder_of is not None:
+            weight *= 1 - self.structure(term.remainder_of).shared_covariance
+        return weight
 
     def log_offset(self, term: Term) -> float:
         """The log of the factor that a term's variance functions leave to its weight."""

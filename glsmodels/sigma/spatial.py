@@ -8,7 +8,7 @@ import numpy as np
 import scipy
 
 from ..design.columns import Names, name_list
-from ..errors import DataError, OptionError, choose
+from ..errors import DataError, OptionError, choose, require_whole
 from ..linalg.arrays import Array
 from ..linalg.grouping import argsort, group_spans
 from ..linalg.neighbors import nearest
@@ -126,10 +126,8 @@ class Spatial(Structure):
             raise OptionError("smoothness= belongs to kernel='matern'.")
         if self.metric == "haversine" and len(name_list(self.coords)) != 2:
             raise OptionError("metric='haversine' takes two coordinates: longitude, then latitude.")
-        if self.neighbors is not None and not (
-            isinstance(self.neighbors, int | np.integer) and self.neighbors > 0
-        ):
-            raise OptionError(f"neighbors must be a positive whole number, not {self.neighbors!r}.")
+        if self.neighbors is not None:
+            require_whole("neighbors", self.neighbors, least=1)
 
     def cov(self, a: Rows, b: Rows) -> Array:
         shape = (self.smoothness,) if self.kernel == "matern" else ()
