@@ -14,16 +14,17 @@ from .errors import (
     SigmaError,
 )
 from .model import GLS, OLS, WLS, Model
-from .results import Results, compare, summary_table
-from .sigma.components import Identity, RandomIntercept
-from .sigma.known import Known
+from .results import Results
+from .results.comparisons import compare, summary_table
+from .sigma.families.components import Identity, RandomIntercept
+from .sigma.families.known import Known
+from .sigma.families.phylogenetic import Phylogenetic
+from .sigma.families.repeated import Antedependence, CompoundSymmetry, Toeplitz, Unstructured
+from .sigma.families.serial import AR1, ARMA, CAR1
+from .sigma.families.spatial import Spatial
+from .sigma.families.variance import VarConstPower, VarExp, VarFixed, VarianceFunction, VarIdent, VarPower
 from .sigma.parameters import column, correlation, positive, proportion, real
-from .sigma.phylogenetic import Phylogenetic
-from .sigma.repeated import Antedependence, CompoundSymmetry, Toeplitz, Unstructured
-from .sigma.serial import AR1, ARMA, CAR1
-from .sigma.spatial import Spatial
 from .sigma.structure import Structure
-from .sigma.variance import VarConstPower, VarExp, VarFixed, VarianceFunction, VarIdent, VarPower
 
 __version__ = "0.1.0"
 

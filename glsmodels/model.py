@@ -7,11 +7,11 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from .design.arrays import ArrayDesign
-from .design.design import Design
-from .design.evaluator import caller_namespace
-from .design.formula import parse
-from .design.frames import as_frame
+from .data.arrays import ArrayDesign
+from .data.design import Design
+from .data.evaluator import caller_namespace
+from .data.formula import parse
+from .data.frames import as_frame
 from .errors import (
     BoundaryWarning,
     ConvergenceWarning,
@@ -21,17 +21,16 @@ from .errors import (
     listing,
     warn,
 )
-from .estimation.estimate import Estimate
-from .estimation.fit import fit
-from .estimation.partitions import Partitions, is_partitioned
+from .estimation.estimators import estimate
+from .estimation.fit import Fit
+from .estimation.flags import RUNAWAY, UNIDENTIFIED, describe_flags
+from .estimation.partitioned import Partitions, is_partitioned
 from .estimation.progress import Progress
 from .estimation.sample import Dataset, Sample
-from .estimation.verdict import RUNAWAY, UNIDENTIFIED, describe_flags
-from .inference.sandwich import KEYWORDS, check_keywords, sandwich
-from .inference.uncertainty import KenwardRoger, Satterthwaite, Uncertainty
+from .inference.options import Options
 from .linalg.arrays import Array
 from .results import Results
-from .sigma.known import Weights, as_structure
+from .sigma.families.known import Weights, as_structure
 
 
 class Model:
@@ -152,6 +151,7 @@ class Model:
         method: str = "reml",
         *,
         df: str = "satterthwaite",
+        information: str = "observed",
         cov_type: str = "nonrobust",
         cov_kwds: Mapping[str, Any] | None = None,
         start: Mapping[str, float] | None = None,
@@ -183,24 +183,19 @@ class Model:
         Results
         """
         is_restricted = choose("method", method, ("reml", "ml")) == "reml"
-        df = choose("df", df, ("satterthwaite", "kenward-roger", "residual", "normal"))
-        if not isinstance(cov_kwds, Mapping | None):
-            raise OptionError("cov_kwds must be a dict, as in cov_kwds={'groups': 'subject'}.")
-        cov_type, cov_kwds = choose("cov_type", cov_type, KEYWORDS), dict(cov_kwds or {})
-        check_keywords(cov_type, cov_kwds)
-        if df == "kenward-roger" and (not is_restricted or cov_type != "nonrobust"):
-            raise OptionError("df='kenward-roger' needs method='reml' and cov_type='nonrobust'.")
+        options = Options(df, information, cov_type, cov_kwds)
+        options.require_method(is_restricted)
         if start is not None and not hasattr(start, "keys"):
             raise OptionError("start must give values by name, as in start={'rho': 0.5}.")
         with Progress(progress) as display:
-            estimate = fit(
+            fit = estimate(
                 self._data, is_restricted, None if start is None or not len(start) else dict(start), display
             )
-        self._warn(estimate)
-        return Results(self, _uncertainty(estimate, df, cov_type, cov_kwds), cov_type)
+        self._warn(fit)
+        return Results(self, fit, options)
 
-    def _warn(self, estimate: Estimate) -> None:
-        solution, p = estimate.solution, len(self.exog_names)
+    def _warn(self, fit: Fit) -> None:
+        solution, p = fit.solution, len(self.exog_names)
         if solution.rank < p:
             hidden = self._names[~solution.is_estimable(np.eye(p))]
             warn(
@@ -208,35 +203,21 @@ class Model:
                 "empty, so their coefficients are NaN. See estimable_functions() for what can be estimated.",
                 EstimabilityWarning,
             )
-        if estimate.is_degenerate:
-            cause = (
-                "There are no residual degrees of freedom" if estimate.df_resid == 0 else "The fit is perfect"
-            )
+        if fit.is_degenerate:
+            cause = "There are no residual degrees of freedom" if fit.df_resid == 0 else "The fit is perfect"
             warn(f"{cause}, so the error variance is unknown and there are no tests.", EstimabilityWarning)
-        if not estimate.converged:
+        if not fit.converged:
             warn(
                 "The fit did not converge. Try a simpler Σ, a nugget, or other values in start=.",
                 ConvergenceWarning,
             )
-        for flag, message in describe_flags(estimate.flags).items():
+        for flag, message in describe_flags(fit.flags).items():
             if flag in (RUNAWAY, UNIDENTIFIED):
                 warn(message, BoundaryWarning if flag == RUNAWAY else EstimabilityWarning)
 
     def __repr__(self) -> str:
         mean = repr(self.formula) if self.formula else f"{len(self.exog_names)} columns"
         return f"{type(self).__name__}({mean}, {self._data.nobs:,} rows, sigma={self.structure})"
-
-
-def _uncertainty(estimate: Estimate, df: str, cov_type: str, cov_kwds: dict[str, Any]) -> Uncertainty:
-    chosen = {"residual": estimate.df_resid, "normal": np.inf}.get(df)
-    if cov_type != "nonrobust":
-        robust = sandwich(estimate, cov_type, cov_kwds)
-        return robust if chosen is None else Uncertainty(estimate, chosen, robust.cov)
-    if chosen is not None:
-        return Uncertainty(estimate, chosen)
-    if not len(estimate.free):
-        return Uncertainty(estimate, np.inf if estimate.covariance.is_exact else estimate.df_resid)
-    return (KenwardRoger if df == "kenward-roger" else Satterthwaite)(estimate, np.nan)
 
 
 class GLS(Model):

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .design.columns import name_list
-from .design.frames import as_frame
+from .data.columns import name_list
+from .data.frames import as_frame
 from .estimation.likelihood import Likelihood
 from .estimation.sample import Sample
 from .linalg.arrays import Array
 from .linalg.lstsq import Solution
 from .model import GLS
-from .sigma.known import Known
+from .sigma.families.known import Known
 from .sigma.structure import Structure
 
 MOST_ROWS = 1200  # the checks are dense

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 import glsmodels as gm
 
-from .data import public
+from .catalogue import public
 
 OVARY = ("nlme", "Ovary", "follicles ~ np.sin(2 * np.pi * Time) + np.cos(2 * np.pi * Time)")
 ORTHODONT = ("nlme", "Orthodont", "distance ~ Sex * age")

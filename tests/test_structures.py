@@ -11,7 +11,7 @@ import glsmodels as gm
 from glsmodels.testing import check_structure
 
 from . import dense
-from .data import STRUCTURES, XY, fitted, frame
+from .catalogue import STRUCTURES, XY, fitted, frame
 
 pytestmark = [
     pytest.mark.parametrize("name", STRUCTURES),
@@ -51,7 +51,7 @@ def test_fit_is_gls_at_the_fitted_sigma(name, method):
 
 
 def test_estimate_is_a_stationary_point_with_the_right_curvature(name):
-    estimate = fitted(name)._estimate
+    estimate = fitted(name)._fit
     x, y, _ = parts(fitted(name))
     count = len(estimate.derivatives.gradient)
 
@@ -86,7 +86,7 @@ def test_row_order_and_units_do_not_matter(name):
 def test_conditional_prediction_is_the_blup(name):
     fit, whole = fitted(name), frame(32, kept=1)
     new = whole[~whole["t"].isin(frame()["t"])]
-    estimate, both = fit._estimate, pd.concat([frame(), new])
+    estimate, both = fit._fit, pd.concat([frame(), new])
     x_new = np.column_stack([np.ones(len(new)), new["arm"] == "b", new["x"]])
     columns = [structure.sources(both) for structure in estimate.covariance.structures]
     rows = estimate.covariance.rows(columns, len(both), np.append(fit.fittedvalues, x_new @ fit.params))

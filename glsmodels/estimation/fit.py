@@ -1,165 +1,200 @@
-"""Fitting: least squares for a given Σ, the likelihood for the rest, and a verdict on the result."""
+"""What a fit found, and what follows from it row by row."""
 
-from collections.abc import Mapping
-from dataclasses import replace
-from functools import partial
-from operator import methodcaller
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from ..errors import DataError, SigmaError
 from ..linalg.arrays import Array
 from ..linalg.factor import Factor
-from ..linalg.lstsq import Solution, independent_columns, stacked, triangle
-from ..sigma.naming import theta_from
-from .estimate import Estimate
-from .likelihood import Likelihood
-from .newton import descend
-from .progress import Progress
+from ..linalg.lstsq import Solution
+from ..sigma.covariance import Covariance, Kernel
+from .flags import IDLE, UNIDENTIFIED
+from .likelihood import Derivatives, Likelihood, deviance
 from .sample import Dataset, Sample
-from .search import best_optimum, guess
-from .surface import Point, Surface
-from .verdict import flags
 
-MOST_ROUNDS = 200
+T = TypeVar("T")
 
 
-def fit(
-    data: Dataset, is_restricted: bool, start: Mapping[str, float] | None, progress: Progress
-) -> Estimate:
-    """Estimate β and whatever is free in Σ."""
-    covariance = data.covariance
-    theta = None if start is None else theta_from(covariance, start)
-    with np.errstate(all="ignore"):
-        return (_fixed_point if covariance.uses_fitted else _fit_once)(data, is_restricted, theta, progress)
+class FittedRows:
+    """One sample under the fitted model."""
+
+    def __init__(self, sample: Sample, theta: Array, solution: Solution, scale: float) -> None:
+        self.sample, self.theta, self.solution, self.scale = sample, theta, solution, scale
+
+    @cached_property
+    def factor(self) -> Factor:
+        return self.sample.solver.factor(self.theta)
+
+    @property
+    def kernel(self) -> Kernel:
+        return self.sample.covariance.at(self.theta)
+
+    @cached_property
+    def blocks(self) -> Array:
+        return self.sample.covariance.blocks(self.sample.rows)
+
+    @property
+    def fitted(self) -> Array:
+        return self.sample.z[:, :-1] @ self.solution.coefficients
+
+    @property
+    def residual(self) -> Array:
+        return self.sample.residual(self.solution.coefficients)
+
+    @cached_property
+    def whitened_residual(self) -> Array:
+        return self.factor.whiten(self.residual[:, None])[:, 0]
+
+    @property
+    def normalized_residual(self) -> Array:
+        return self.whitened_residual / np.sqrt(self.scale)
+
+    @property
+    def pearson_residual(self) -> Array:
+        return self.residual / np.sqrt(self.scale * self.kernel.variance(self.sample.rows))
+
+    @property
+    def basis(self) -> Array:
+        """X in the coordinates in which XᵀV⁻¹X is the identity."""
+        return (self.solution.root.T @ self.sample.z[:, :-1].T).T
+
+    @property
+    def whitened_basis(self) -> Array:
+        return self.factor.whiten(self.basis)
 
 
-def _fit_once(data: Dataset, is_restricted: bool, start: Array | None, progress: Progress) -> Estimate:
-    if not len(data.covariance.space.start):
-        return _least_squares(data, is_restricted)
-    likelihood, first = _likelihood(data, is_restricted)
-    likelihood.on_evaluation = progress.tick
-    space = data.covariance.space
-    if start is not None and np.isfinite(likelihood.value(start)):
-        optimum = descend(Surface(likelihood, space), start)
-    else:
-        optimum = best_optimum(likelihood, data.head, guess(data.head, first.coefficients))
-    likelihood.on_evaluation = None
-    return _conclude(data, likelihood, optimum)
+@dataclass(frozen=True)
+class Fit:
+    """The fitted θ and β, and a record of how they were found."""
 
+    data: Dataset
+    is_restricted: bool
+    theta: Array
+    solution: Solution
+    logdet: float
+    likelihood: Likelihood | None = None
+    converged: bool = True
+    iterations: int = 0
+    #: What is amiss with a parameter of Σ, by name.
+    flags: dict[str, str] = field(default_factory=dict)
 
-def _factor(sample: Sample, theta: Array) -> Factor:
-    """V with nothing free, which must be safely positive definite."""
-    remedy = "Check the matrix for rows that repeat others, or add a small variance with + Identity()."
-    try:
-        factor = sample.solver.factor(theta)
-    except LinAlgError as error:
-        raise SigmaError(
-            f"Σ is not positive definite: it is singular, or has a negative eigenvalue. {remedy}"
-        ) from error
-    covariance = sample.covariance
-    if covariance.kernels and factor.is_singular(covariance.at(theta).variance(sample.rows)):
-        raise SigmaError(
-            f"Σ is numerically singular: its correlation matrix has an eigenvalue below 1e-12. {remedy}"
+    @property
+    def covariance(self) -> Covariance:
+        return self.data.covariance
+
+    @property
+    def df_resid(self) -> int:
+        return self.data.nobs - self.solution.rank
+
+    @property
+    def scale(self) -> float:
+        """σ², as the method estimates it."""
+        if self.is_restricted or self.covariance.is_exact:
+            return self.unbiased_scale
+        return self.solution.rss / self.data.nobs
+
+    @property
+    def unbiased_scale(self) -> float:
+        """The σ² of standard errors."""
+        if self.covariance.is_exact:
+            return 1.0
+        return self.solution.rss / self.df_resid if self.df_resid else np.nan
+
+    @property
+    def is_degenerate(self) -> bool:
+        """Whether the residuals say nothing of a scale that is needed."""
+        return not self.covariance.is_exact and (self.df_resid == 0 or self.solution.is_perfect)
+
+    @property
+    def is_optimised(self) -> bool:
+        """Whether anything in Σ but the scale was estimated."""
+        return self.covariance.freedom > 0
+
+    @property
+    def parameter_count(self) -> int:
+        """Every estimated parameter, the scale included."""
+        return self.solution.rank + self.covariance.freedom + (not self.covariance.is_exact)
+
+    def loglikelihood(self, is_restricted: bool) -> float:
+        if self.is_degenerate:
+            return np.nan
+        df, information = (self.df_resid, self.solution.logdet) if is_restricted else (self.data.nobs, 0.0)
+        return -deviance(self.logdet, information, self.solution.rss, df, self.covariance.is_exact) / 2
+
+    @cached_property
+    def block_count(self) -> int:
+        """The number of independent groups of rows."""
+        return sum(self.map(lambda rows: int(np.count_nonzero(np.bincount(rows.blocks)))))
+
+    @cached_property
+    def free(self) -> Array:
+        return self.covariance.space.free(self.theta)
+
+    @cached_property
+    def derivatives(self) -> Derivatives:
+        """The observed information and its companions, in the free parameters and the scale."""
+        if self.likelihood is not None and len(self.free):
+            with np.errstate(all="ignore"), suppress(LinAlgError):
+                derivatives = self.likelihood.derivatives(self.theta, self.free, is_final=True)
+                if np.isfinite(derivatives.hessian).all():
+                    return derivatives
+        # Nothing is free, or a failed fit stopped beside a singular Σ: only the scale has information.
+        count, rank = len(self.free) + (not self.covariance.is_exact), self.solution.rank
+        hessian, slopes = np.zeros((count, count)), np.zeros((count, rank, rank))
+        if not self.covariance.is_exact:
+            hessian[-1, -1], slopes[-1] = (
+                self.df_resid if self.is_restricted else self.data.nobs,
+                -np.eye(rank),
+            )
+        return Derivatives(np.zeros(count), hessian, slopes, True)
+
+    @cached_property
+    def uncertainty(self) -> Array:
+        """A root of the covariance of those parameters, without the directions that are not identified."""
+        hessian = self.derivatives.hessian
+        size = np.sqrt(np.maximum(hessian.diagonal(), 1e-6))
+        values, vectors = np.linalg.eigh(hessian / np.outer(size, size))
+        kept = values > (1e-5 if {UNIDENTIFIED, IDLE} & set(self.flags.values()) else 1e-10)
+        return vectors[:, kept] * np.sqrt(2 / values[kept]) / size[:, None]
+
+    @cached_property
+    def _local(self) -> FittedRows:
+        return FittedRows(self.data.head, self.theta, self.solution, self.scale)
+
+    def on(self, sample: Sample) -> FittedRows:
+        """Rows in memory under the fit."""
+        return (
+            self._local if sample is self.data else FittedRows(sample, self.theta, self.solution, self.scale)
         )
-    return factor
+
+    def rows(self, purpose: str) -> FittedRows:
+        """All rows under the fit, for a purpose that needs them in memory."""
+        return self.on(self.data.whole(purpose))
+
+    def _bind(self, function: Callable[[FittedRows], T], data: Dataset) -> Callable[[Sample], T]:
+        if data is self.data.head:
+            return lambda _: function(self._local)
+        return partial(_on_sample, function, self.theta, self.solution, self.scale)
+
+    def map(self, function: Callable[[FittedRows], T], data: Dataset | None = None) -> list[T]:
+        """The function's value on each sample of the data, or of a rearrangement of them."""
+        data = data or self.data
+        return data.map(self._bind(function, data))
+
+    def label(self, function: Callable[[FittedRows], Array], needs_groups: bool) -> Any:
+        """A value for each row: a Series, which is lazy if the data are."""
+        return self.data.label(self._bind(function, self.data), needs_groups)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_local"}
 
 
-def _whitened_triangle(theta: Array, sample: Sample) -> tuple[float, Array]:
-    factor = _factor(sample, theta)
-    return factor.logdet, factor.triangle(sample.z)
-
-
-def _raw_triangle(sample: Sample) -> Array:
-    return triangle(sample.z)
-
-
-def _solve(data: Dataset, root: Array) -> Solution:
-    kept = independent_columns(root[:, :-1])
-    if len(kept) < len(root) - 1:  # extreme weights can mimic collinearity, and rank belongs to X alone
-        kept = max(kept, independent_columns(stacked(data.map(_raw_triangle))[:, :-1]), key=len)
-    return Solution.of(root, kept)
-
-
-def _least_squares(data: Dataset, is_restricted: bool) -> Estimate:
-    theta = data.covariance.space.start
-    logdets, triangles = zip(*data.map(partial(_whitened_triangle, theta)))
-    solution = _solve(data, stacked(triangles))
-    sample = data.head
-    # On small data refinement is almost free; on large, it waits until half the digits are at stake.
-    if sample is data and solution.condition > (100 if sample.z.size < 20_000 else 1e7):
-        solution = solution.refined(sample.solver.factor(theta).whiten(sample.z))
-    return Estimate(data, is_restricted, theta, solution, sum(logdets))
-
-
-def _likelihood(data: Dataset, is_restricted: bool) -> tuple[Likelihood, Solution]:
-    """The likelihood, in a basis that is orthonormal at the default start, and the solution there."""
-    pool, space = data.pool(), data.covariance.space
-    corners = (
-        np.array([tries[i] if len(tries) else s for tries, s in zip(space.tries, space.start)])
-        for i in (0, -1)
-    )
-    for theta in (space.start, *corners):
-        try:
-            solution = _solve(data, pool.triangle(theta)[1])
-            break
-        except LinAlgError:
-            continue
-    else:
-        raise SigmaError(
-            "Σ is not positive definite at its starting values. Check for rows that repeat one another, "
-            "or add a nugget or + Identity()."
-        )
-    is_exact = data.covariance.is_exact
-    if solution.rank == data.nobs or (solution.is_perfect and not is_exact):
-        raise DataError(
-            f"The model fits all {data.nobs:,} rows exactly with {solution.rank} coefficients, "
-            "which leaves nothing from which to estimate Σ. Use fewer terms, or fix Σ's parameters."
-        )
-    return Likelihood(pool, solution, data.nobs, is_restricted, is_exact), solution
-
-
-def _conclude(data: Dataset, likelihood: Likelihood, optimum: Point) -> Estimate:
-    covariance, theta = data.covariance, optimum.theta.copy()
-    # An optimum among matrices that are singular to working precision is an optimum of rounding errors.
-    if any(likelihood.pool.map(methodcaller("is_singular", theta))):
-        optimum = replace(optimum, converged=False)
-    for leaf in covariance.leaves:
-        if leaf.slots:
-            leaf.at(theta).verify(optimum.converged)
-    if len(relative := covariance.space.relative):  # the scale is the variance of the first term that has any
-        kernel = covariance.at(theta)
-        theta[relative] -= np.log(
-            next(weight for term in covariance.terms if (weight := kernel.stated_weight(term)))
-        )
-    logdet, solution = likelihood.solution(theta)
-    found = flags(likelihood, covariance, replace(optimum, theta=theta))
-    return Estimate(
-        data,
-        likelihood.is_restricted,
-        theta,
-        solution,
-        logdet,
-        likelihood,
-        optimum.converged,
-        optimum.iterations,
-        found,
-    )
-
-
-def _fixed_point(data: Dataset, is_restricted: bool, start: Array | None, progress: Progress) -> Estimate:
-    """Hold the fitted values in the variance, maximise, update them, and repeat."""
-    coefficients = _solve(data, stacked(data.map(_raw_triangle))).coefficients
-    pace, last, iterations = 1.0, None, 0
-    for _ in range(MOST_ROUNDS):
-        estimate = _fit_once(data.following(coefficients), is_restricted, start, progress)
-        start, iterations = estimate.theta, iterations + max(estimate.iterations, 1)
-        change = estimate.solution.coefficients - coefficients
-        move = estimate.solution.design @ change / np.sqrt(estimate.scale)  # in standard errors
-        if estimate.is_degenerate or np.linalg.norm(move) < 1e-7:
-            return replace(estimate, iterations=iterations)
-        if last is not None:  # Aitken's relaxation: faster where the moves creep, slower where they swing
-            pace = float(np.clip(pace * (last @ (last - move)) / np.sum((last - move) ** 2), 0.1, 2.0))
-        coefficients, last = coefficients + pace * change, move
-    return replace(estimate, converged=False, iterations=iterations)
+def _on_sample(
+    function: Callable[[FittedRows], T], theta: Array, solution: Solution, scale: float, sample: Sample
+) -> T:
+    return function(FittedRows(sample, theta, solution, scale))

@@ -10,7 +10,7 @@ from numpy.linalg import LinAlgError
 
 from ..linalg.arrays import Array, total
 from ..linalg.lstsq import Solution, invert_upper, stacked
-from .pieces import Piece, Request
+from ..solvers.pieces import Piece, Request
 
 
 class Pool:

@@ -8,8 +8,8 @@ import scipy
 from numpy.linalg import LinAlgError
 
 from ..linalg.arrays import Array
-from .pieces import moved
-from .surface import Point, Surface
+from ..solvers.pieces import moved
+from .edges import Point, Surface
 
 MOST_ITERATIONS = 200
 #: After this many steps, average information has had its chance, and the observed one takes over.

@@ -12,11 +12,11 @@ from ..linalg.arrays import Array
 from ..linalg.grouping import argsort, renumber, run_positions, run_starts
 from ..linalg.lstsq import Solution, independent_columns
 from ..sigma.parameters import Space
+from ..solvers.pieces import moved
+from .edges import Point, Surface
 from .likelihood import Likelihood, Pool
 from .newton import descend
-from .pieces import moved
 from .sample import Sample
-from .surface import Point, Surface
 
 GRID_POINTS = 240
 #: Beyond this much work in an evaluation, the search runs on a subsample.

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from ..design.coding import neutral_recoding
-from ..design.design import Design
+from ..data.coding import neutral_recoding
+from ..data.design import Design
 from ..errors import OptionError
 from ..linalg.arrays import Array
 from ..linalg.lstsq import column_norms, independent_columns
@@ -17,7 +17,7 @@ def anova(uncertainty: Uncertainty, design: Design, typ: int | str) -> pd.DataFr
     kind = {"1": 1, "2": 2, "3": 3, "I": 1, "II": 2, "III": 3}.get(str(typ).upper())
     if kind is None:
         raise OptionError(f"Unknown typ={typ!r}. Choose from 1, 2, 3.")
-    solution = uncertainty.estimate.solution
+    solution = uncertainty.fit.solution
     columns = (
         solution.design @ neutral_recoding(design.coding, design.shapes) if design.levels else solution.design
     )

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..design.columns import Column
-from ..design.frames import has_column, read_labels, read_vector
+from ..data.columns import Column
+from ..data.frames import has_column, read_labels, read_vector
 from ..errors import DataError, OptionError, SigmaError, listing
-from ..estimation.estimate import FittedRows
+from ..estimation.fit import FittedRows
 from ..estimation.sample import Sample
 from ..linalg.arrays import Array
 from ..linalg.grouping import is_nested, representatives

@@ -6,17 +6,17 @@ import numpy as np
 import pandas as pd
 
 from ..errors import DataError
-from ..estimation.estimate import Estimate
+from ..estimation.fit import Fit
 from ..estimation.sample import Sample
 from ..linalg.arrays import Array
 from ..linalg.lstsq import independent_columns, triangle
 from .distributions import chi2_pvalue
 
 
-def information_criteria(estimate: Estimate, is_restricted: bool) -> tuple[float, float]:
+def information_criteria(fit: Fit, is_restricted: bool) -> tuple[float, float]:
     """AIC and BIC, counting every estimated parameter."""
-    deviance, count = -2 * estimate.loglikelihood(is_restricted), estimate.parameter_count
-    size = estimate.df_resid if is_restricted else estimate.data.nobs
+    deviance, count = -2 * fit.loglikelihood(is_restricted), fit.parameter_count
+    size = fit.df_resid if is_restricted else fit.data.nobs
     return deviance + 2 * count, deviance + np.log(size or np.nan) * count
 
 
@@ -26,7 +26,7 @@ def _digest(sample: Sample) -> Array:
     return np.array([pd.util.hash_array(pd.util.hash_array(column) ^ labels).sum() for column in sample.z.T])
 
 
-def _alignment(first: Estimate, other: Estimate) -> Array | None:
+def _alignment(first: Fit, other: Fit) -> Array | None:
     """The other fit's position of each of the first one's rows, if both are in memory."""
     a, b = first.data, other.data
     if a.nobs != b.nobs:
@@ -48,15 +48,15 @@ def _alignment(first: Estimate, other: Estimate) -> Array | None:
     )
 
 
-def _digests(estimate: Estimate) -> Array:
-    return np.sum(estimate.data.map(_digest), axis=0)
+def _digests(fit: Fit) -> Array:
+    return np.sum(fit.data.map(_digest), axis=0)
 
 
-def mean_relation(a: Estimate, b: Estimate) -> tuple[bool, bool, bool]:
+def mean_relation(a: Fit, b: Fit) -> tuple[bool, bool, bool]:
     """Whether two fits have the same X, whether a's columns lie in b's span, and the reverse."""
     positions = _alignment(a, b)
     if positions is None:
-        left, right = (set(_digests(estimate)[:-1].tolist()) for estimate in (a, b))
+        left, right = (set(_digests(fit)[:-1].tolist()) for fit in (a, b))
         return left == right, left <= right, right <= left
     first, second = a.data.head.z[:, a.solution.kept], b.data.head.z[:, b.solution.kept][positions]
     rank = len(independent_columns(triangle(np.hstack([first, second]))))
@@ -66,15 +66,13 @@ def mean_relation(a: Estimate, b: Estimate) -> tuple[bool, bool, bool]:
     return is_same, rank == second.shape[1], rank == first.shape[1]
 
 
-def likelihood_ratios(
-    estimates: Sequence[Estimate], relations: Sequence[tuple[bool, bool, bool]]
-) -> pd.DataFrame:
+def likelihood_ratios(fits: Sequence[Fit], relations: Sequence[tuple[bool, bool, bool]]) -> pd.DataFrame:
     """Each fit against the one before it. All were fitted by the same method."""
-    is_restricted = estimates[0].is_restricted
+    is_restricted = fits[0].is_restricted
     table = pd.DataFrame(
         [
             (e.parameter_count, e.loglikelihood(is_restricted), *information_criteria(e, is_restricted))
-            for e in estimates
+            for e in fits
         ],
         columns=["parameters", "llf", "aic", "bic"],
     )

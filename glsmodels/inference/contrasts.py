@@ -38,7 +38,7 @@ class Contrasts(Printable):
     def __init__(
         self, uncertainty: Uncertainty, matrix: Array, labels: pd.Index, constants: Array | float = 0.0
     ) -> None:
-        solution = uncertainty.estimate.solution
+        solution = uncertainty.fit.solution
         self._uncertainty, self._matrix, self._labels, self._constants = (
             uncertainty,
             matrix,
@@ -50,7 +50,7 @@ class Contrasts(Printable):
 
     @cached_property
     def _rows(self) -> Array:
-        return self._matrix @ self._uncertainty.estimate.solution.root
+        return self._matrix @ self._uncertainty.fit.solution.root
 
     @cached_property
     def sd(self) -> Array:
@@ -62,7 +62,7 @@ class Contrasts(Printable):
 
     @property
     def tvalue(self) -> Array:
-        is_testable = (self.sd > 0) & (not self._uncertainty.estimate.is_degenerate)
+        is_testable = (self.sd > 0) & (not self._uncertainty.fit.is_degenerate)
         return (self.effect - self._constants) / np.where(is_testable, self.sd, np.nan)
 
     statistic = tvalue
@@ -136,7 +136,7 @@ def joint_test(uncertainty: Uncertainty, rows: Array, distance: Array, use_f: bo
     lengths[lengths == 0] = 1
     left, values, right = np.linalg.svd(rows / lengths[:, None], full_matrices=False)
     q = int((values > 1e-11 * values.max(initial=0)).sum())
-    if q == 0 or uncertainty.estimate.is_degenerate:
+    if q == 0 or uncertainty.fit.is_degenerate:
         return JointTest(np.nan, np.nan, q, np.nan)
     scaled = distance / lengths
     along = scaled @ left[:, :q]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import DataError, require_memory
-from ..estimation.estimate import Estimate, FittedRows
+from ..estimation.fit import Fit, FittedRows
 from ..linalg.arrays import Array, chunks, total
 from ..linalg.grouping import gather, padded_groups
 from ..linalg.lstsq import shortened
@@ -23,12 +23,12 @@ class CR2(Uncertainty):
 
     description = "t with Bell–McCaffrey df"
 
-    def __init__(self, estimate: Estimate, groups: Any) -> None:
-        parts = estimate.map(partial(_batches, groups), estimate.data.clustered(groups))
+    def __init__(self, fit: Fit, groups: Any) -> None:
+        parts = fit.map(partial(_batches, groups), fit.data.clustered(groups))
         scores, self.plain, self.adjusted = zip(*(batch for part in parts for batch in part))
         if sum(map(len, scores)) < 2:
             raise DataError("Cluster-robust errors need at least two clusters.")
-        super().__init__(estimate, np.nan, total(batch.T @ batch for batch in scores))
+        super().__init__(fit, np.nan, total(batch.T @ batch for batch in scores))
 
     def _taken(self, u: Array) -> tuple[list[Array], Array]:
         """Au by batch, and EᵀAu for every cluster."""

@@ -5,14 +5,14 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from ..design.columns import Names
+from ..data.columns import Names
 from ..errors import OptionError, choose, require_whole
-from ..estimation.estimate import FittedRows
+from ..estimation.fit import FittedRows
 from ..linalg.arrays import Array
 from ..linalg.grouping import argsort, joint_codes
 from ..linalg.lstsq import Solution, independent_columns, triangle
+from ..sigma.families.spatial import Spatial
 from ..sigma.rows import Rows
-from ..sigma.spatial import Spatial
 from .distributions import chi2_pvalue, t_quantile
 from .timeline import Timeline, features_of, timeline
 

@@ -8,7 +8,7 @@ import pandas as pd
 import scipy
 
 from ..errors import require_memory
-from ..estimation.estimate import Estimate, FittedRows
+from ..estimation.fit import Fit, FittedRows
 from ..linalg.arrays import Array, chunks
 from ..linalg.grouping import gather, is_nested, padded_groups
 from ..linalg.lstsq import shortened
@@ -34,9 +34,9 @@ class Influence:
         β̂ minus its value after the deletion; and that over its standard error.
     """
 
-    def __init__(self, estimate: Estimate, names: list[str], is_labelled: bool, groups: Any = None) -> None:
-        self._arguments, self._is_labelled = (estimate, names, is_labelled), is_labelled
-        rows, solution = estimate.rows("get_influence()"), estimate.solution
+    def __init__(self, fit: Fit, names: list[str], is_labelled: bool, groups: Any = None) -> None:
+        self._arguments, self._is_labelled = (fit, names, is_labelled), is_labelled
+        rows, solution = fit.rows("get_influence()"), fit.solution
         deleted: Any = 1
         if groups is None:
             self._index = rows.sample.selection.index
@@ -45,12 +45,10 @@ class Influence:
             labels = cluster_labels(rows.sample, None if groups is True else groups)
             self._index, deleted = labels.used_levels().rename(labels.name), np.bincount(labels.codes())
             leverage, move, saved = _by_group(rows, labels.codes())
-        scale = estimate.unbiased_scale
-        spare = np.where(estimate.df_resid > deleted, estimate.df_resid - deleted, np.nan)
+        scale = fit.unbiased_scale
+        spare = np.where(fit.df_resid > deleted, fit.df_resid - deleted, np.nan)
         others = (
-            np.ones(len(move))
-            if estimate.covariance.is_exact
-            else np.maximum(solution.rss - saved, 0) / spare
+            np.ones(len(move)) if fit.covariance.is_exact else np.maximum(solution.rss - saved, 0) / spare
         )
         distance = np.square(move).sum(axis=1) / (solution.rank * scale)
         change = move @ solution.root.T + np.where(solution.is_estimable(np.eye(len(names))), 0, np.nan)
@@ -70,8 +68,8 @@ class Influence:
 
     @property
     def cooks_distance(self) -> tuple[Any, Any]:
-        estimate = self._arguments[0]
-        tail = scipy.special.fdtrc(estimate.solution.rank, estimate.df_resid, self._distance)
+        fit = self._arguments[0]
+        tail = scipy.special.fdtrc(fit.solution.rank, fit.df_resid, self._distance)
         return self._label(self._distance), self._label(tail)
 
     def _label(self, values: Array) -> Any:

@@ -6,17 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
-from ..estimation.blocks import Blocks
-from ..estimation.estimate import FittedRows
-from ..estimation.intercepts import loadings, shared_effects
-from ..estimation.pieces import Solver
-from ..estimation.plan import plan
+from ..estimation.fit import FittedRows
 from ..linalg.arrays import Array, chunks
 from ..linalg.grouping import argsort, occurrence, renumber
 from ..linalg.lowrank import LowRank
 from ..linalg.neighbors import nearest
 from ..sigma.covariance import Covariance
 from ..sigma.rows import Table
+from ..solvers.blocks import Blocks
+from ..solvers.effects import loadings, shared_effects
+from ..solvers.pieces import Solver
+from ..solvers.table import plan
 
 
 @dataclass(frozen=True)

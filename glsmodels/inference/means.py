@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..design.columns import Column, Names, clean, name_list
-from ..design.design import Design
-from ..design.frames import suggestion
+from ..data.columns import Column, Names, clean, name_list
+from ..data.design import Design
+from ..data.frames import suggestion
 from ..errors import FormulaError, OptionError, choose, listing
 from ..estimation.sample import Sample
 from ..linalg.arrays import Array
@@ -65,7 +65,7 @@ def _product(values: Mapping[Any, Column]) -> dict[Any, Column]:
 
 def _typical_values(uncertainty: Uncertainty, design: Design, variables: list[str]) -> dict[Any, Column]:
     """The levels of the factors, and the means of the covariates."""
-    data = uncertainty.estimate.data
+    data = uncertainty.fit.data
     sample = data.head.selection.variables
     coded = [code for code in design.levels if design.evaluators[code].expression.is_plain_category]
     factors = [

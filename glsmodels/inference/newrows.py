@@ -5,16 +5,17 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from ..design.columns import any_missing
-from ..design.design import Design
-from ..design.frames import read_labels
+from ..data.columns import any_missing
+from ..data.design import Design
+from ..data.frames import read_labels
+from ..data.selection import take
 from ..errors import DataError, OptionError
-from ..estimation.estimate import Estimate, FittedRows
-from ..estimation.sample import Sample, take
+from ..estimation.fit import Fit, FittedRows
+from ..estimation.sample import Sample
 from ..linalg.arrays import Array
-from ..sigma.components import Identity
 from ..sigma.covariance import Covariance
-from ..sigma.known import Known
+from ..sigma.families.components import Identity
+from ..sigma.families.known import Known
 from ..sigma.rows import Rows, Table
 from ..sigma.structure import Sources
 
@@ -37,13 +38,11 @@ class NewRows:
     Σ's columns are copied at once, but their absence is an error only when they are needed.
     """
 
-    def __init__(
-        self, estimate: Estimate, design: Design, frame: pd.DataFrame, variances: Known | None
-    ) -> None:
-        self.estimate, self.index, self.frame = estimate, frame.index, frame.copy()
+    def __init__(self, fit: Fit, design: Design, frame: pd.DataFrame, variances: Known | None) -> None:
+        self.fit, self.index, self.frame = fit, frame.index, frame.copy()
         self.x = design_rows(design, frame)
-        self.fitted = self.x @ estimate.solution.coefficients
-        self.covariance = estimate.covariance
+        self.fitted = self.x @ fit.solution.coefficients
+        self.covariance = fit.covariance
         if variances is not None:
             supplied = [
                 i for i, structure in enumerate(self.covariance.structures) if isinstance(structure, Known)
@@ -64,7 +63,7 @@ class NewRows:
     def variance(self, thetas: list[Array]) -> Array:
         """Each row's own variance, relative to the scale, at each θ."""
         columns: list[Sources | None] = []
-        for structure, original in zip(self.covariance.structures, self.estimate.covariance.structures):
+        for structure, original in zip(self.covariance.structures, self.fit.covariance.structures):
             try:
                 if structure.is_correlation:
                     columns.append(
@@ -94,7 +93,7 @@ class NewRows:
         )
         if not len(rows):
             return None
-        old = self.estimate.on(self.estimate.data.around(self.frame))
+        old = self.fit.on(self.fit.data.around(self.frame))
         both = [
             new and structure.extend(own, new)
             for structure, own, new in zip(structures, old.sample.selection.columns, columns)
@@ -106,8 +105,8 @@ class NewRows:
 class FittedAgain(NewRows):
     """New observations like those in the fit."""
 
-    def __init__(self, estimate: Estimate, sample: Sample) -> None:
-        self.estimate, self.sample = estimate, sample
+    def __init__(self, fit: Fit, sample: Sample) -> None:
+        self.fit, self.sample = fit, sample
         self.index, self.x = sample.selection.index, sample.z[:, :-1]
 
     def variance(self, thetas: list[Array]) -> Array:
@@ -116,7 +115,7 @@ class FittedAgain(NewRows):
     def joined(self, linked: Covariance) -> tuple[FittedRows, Array, Table]:
         rows = np.arange(self.sample.nobs)
         return (
-            self.estimate.on(self.sample),
+            self.fit.on(self.sample),
             rows,
             renamed(self.sample.rows[np.tile(rows, 2)], np.arange(2 * len(rows))),
         )

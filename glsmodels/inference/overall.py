@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..estimation.estimate import Estimate
+from ..estimation.fit import Fit
 from ..estimation.sample import Sample
 from ..linalg.arrays import Array
 from ..linalg.lstsq import Solution, stacked, triangle
@@ -10,13 +10,13 @@ from .contrasts import JointTest, joint_test
 from .uncertainty import Uncertainty
 
 
-def constant_direction(estimate: Estimate, intercept: int | None) -> Array | None:
+def constant_direction(fit: Fit, intercept: int | None) -> Array | None:
     """c with Xc = 1, on the basis columns, if X spans a constant."""
-    solution = estimate.solution
+    solution = fit.solution
     if intercept is not None:
         return solution.functions[:, intercept]
-    ones = Solution.of(stacked(estimate.data.map(_with_ones)), solution.kept)
-    return ones.coefficients[solution.kept] if ones.rss < 1e-20 * estimate.data.nobs else None
+    ones = Solution.of(stacked(fit.data.map(_with_ones)), solution.kept)
+    return ones.coefficients[solution.kept] if ones.rss < 1e-20 * fit.data.nobs else None
 
 
 def _with_ones(sample: Sample) -> Array:
@@ -36,7 +36,7 @@ def explained_squares(solution: Solution, constant: Array | None) -> float:
 
 def overall_test(uncertainty: Uncertainty, constant: Array | None) -> JointTest:
     """The F test that the mean is constant or, if the model has no constant, zero."""
-    solution = uncertainty.estimate.solution
+    solution = uncertainty.fit.solution
     matrix = np.eye(solution.rank)
     if constant is not None:
         pivot = abs(constant * solution.norms[solution.kept]).argmax()

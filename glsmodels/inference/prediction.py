@@ -44,15 +44,15 @@ class Prediction:
 
     def __init__(self, uncertainty: Uncertainty, new: NewRows, conditional: bool, is_labelled: bool) -> None:
         self._uncertainty, self._new, self._is_labelled = uncertainty, new, is_labelled
-        self._estimate = estimate = uncertainty.estimate
-        terms = [term for term in estimate.covariance.terms if term.kernels and conditional]
-        self._linked = estimate.covariance.only(terms)
+        self._fit = fit = uncertainty.fit
+        terms = [term for term in fit.covariance.terms if term.kernels and conditional]
+        self._linked = fit.covariance.only(terms)
         self._joined = new.joined(self._linked) if terms else None
         x, shift, self._signal = new.x, np.zeros(len(new.x)), np.zeros(len(new.x))
         if terms:
-            signal, carried = self._condition([estimate.theta], with_data=True)
+            signal, carried = self._condition([fit.theta], with_data=True)
             self._signal, shift, x = signal[0], carried[:, -1], x - carried[:, :-1]
-        self._x, self._mean = x, estimable_means(estimate.solution, new.x, new.index) + shift
+        self._x, self._mean = x, estimable_means(fit.solution, new.x, new.index) + shift
 
     def _condition(self, thetas: list[Array], with_data: bool) -> tuple[Array, Array]:
         """The variance, at each θ, of what rows share but the fit does not reveal; and cᵀV⁻¹[X r]."""
@@ -83,22 +83,19 @@ class Prediction:
 
     @cached_property
     def _rows(self) -> Array:
-        return self._x @ self._estimate.solution.root + 0 * self._mean[:, None]
+        return self._x @ self._fit.solution.root + 0 * self._mean[:, None]
 
     @cached_property
     def _var_mean(self) -> Array:
-        return self._uncertainty.variance(self._rows) + self._estimate.unbiased_scale * self._signal
+        return self._uncertainty.variance(self._rows) + self._fit.unbiased_scale * self._signal
 
     @cached_property
     def _own_noise(self) -> Array:
-        return self._noise([self._estimate.theta])[0]
+        return self._noise([self._fit.theta])[0]
 
     @cached_property
     def _shifted(self) -> list[Array]:
-        return [
-            self._estimate.theta + STEP * (np.arange(len(self._estimate.theta)) == i)
-            for i in self._estimate.free
-        ]
+        return [self._fit.theta + STEP * (np.arange(len(self._fit.theta)) == i) for i in self._fit.free]
 
     @cached_property
     def _shifted_signal(self) -> Array:
@@ -108,7 +105,7 @@ class Prediction:
 
     def _df(self, obs: bool) -> Array:
         """Satterthwaite's df of the whole prediction variance, where the fit uses them."""
-        uncertainty, estimate, rows = self._uncertainty, self._estimate, np.nan_to_num(self._rows)
+        uncertainty, fit, rows = self._uncertainty, self._fit, np.nan_to_num(self._rows)
         if not (obs or self._joined) or not isinstance(uncertainty, Satterthwaite):
             return uncertainty.df(rows)
         extra, shifted = self._signal, self._shifted_signal
@@ -117,9 +114,9 @@ class Prediction:
                 extra + self._own_noise,
                 shifted + (self._noise(self._shifted) if self._shifted else 0),
             )
-        slopes = np.vstack([(shifted - extra) / STEP, extra])[: len(estimate.uncertainty)]
+        slopes = np.vstack([(shifted - extra) / STEP, extra])[: len(fit.uncertainty)]
         variance = extra + np.square(rows).sum(axis=1)
-        return chi2_df(variance, estimate.uncertainty.T @ slopes + uncertainty.variance_slopes(rows))
+        return chi2_df(variance, fit.uncertainty.T @ slopes + uncertainty.variance_slopes(rows))
 
     def _label(self, values: Array) -> Any:
         return pd.Series(values, self._new.index) if self._is_labelled else values
@@ -139,7 +136,7 @@ class Prediction:
 
     @property
     def se_obs(self) -> Any:
-        return self._label(np.sqrt(self._var_mean + self._estimate.unbiased_scale * self._own_noise))
+        return self._label(np.sqrt(self._var_mean + self._fit.unbiased_scale * self._own_noise))
 
     def conf_int(self, obs: bool = False, alpha: float = 0.05) -> Array:
         """Limits of 1 − `alpha` intervals for the mean or, with `obs`, for a new observation."""

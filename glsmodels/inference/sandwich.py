@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import DataError, OptionError, choose, listing, require_whole
-from ..estimation.estimate import Estimate, FittedRows
+from ..estimation.fit import Fit, FittedRows
 from ..linalg.arrays import Array, total
 from ..linalg.grouping import group_sums
 from .clusters import cluster_codes
@@ -31,23 +31,23 @@ def check_keywords(cov_type: str, keywords: dict[str, Any]) -> None:
         raise OptionError(f"cov_type={cov_type!r} does not know the cov_kwds {listing(unknown)}. {valid}")
 
 
-def sandwich(estimate: Estimate, cov_type: str, keywords: dict[str, Any]) -> Uncertainty:
+def sandwich(fit: Fit, cov_type: str, keywords: dict[str, Any]) -> Uncertainty:
     """The robust covariance, with its own degrees of freedom."""
     if cov_type == "CR2":
-        return CR2(estimate, keywords.get("groups"))
+        return CR2(fit, keywords.get("groups"))
     if cov_type == "cluster":
-        return _clustered(estimate, **keywords)
+        return _clustered(fit, **keywords)
     if cov_type == "HAC":
         meat = _hac(
-            estimate,
+            fit,
             keywords.get("maxlags"),
             keywords.get("kernel", keywords.get("weights_func", "bartlett")),
         )
     else:
-        meat = total(estimate.map(partial(_heteroscedastic, {"HC2": 1, "HC3": 2}.get(cov_type, 0))))
+        meat = total(fit.map(partial(_heteroscedastic, {"HC2": 1, "HC3": 2}.get(cov_type, 0))))
     if cov_type == "HC1" or keywords.get("use_correction"):
-        meat = meat * estimate.data.nobs / (estimate.df_resid or np.nan)
-    return Uncertainty(estimate, estimate.df_resid, meat)
+        meat = meat * fit.data.nobs / (fit.df_resid or np.nan)
+    return Uncertainty(fit, fit.df_resid, meat)
 
 
 def _heteroscedastic(power: int, rows: FittedRows) -> Array:
@@ -64,18 +64,18 @@ def _unseen(rows: FittedRows, basis: Array) -> Array:
     return rows.scale * alone.T @ alone
 
 
-def _hac(estimate: Estimate, maxlags: int | None, kernel: str | Callable[[int], Array]) -> Array:
+def _hac(fit: Fit, maxlags: int | None, kernel: str | Callable[[int], Array]) -> Array:
     if maxlags is None:
-        maxlags = int(4 * (estimate.data.nobs / 100) ** (2 / 9))
+        maxlags = int(4 * (fit.data.nobs / 100) ** (2 / 9))
     require_whole("maxlags", maxlags, least=0)
     if callable(kernel):
         weights = kernel(maxlags)
     else:
         is_flat = choose("kernel", kernel, ("bartlett", "uniform")) == "uniform"
         weights = np.ones(maxlags + 1) if is_flat else 1 - np.arange(maxlags + 1) / (maxlags + 1)
-    if not any("group" in own for own in estimate.data.head.selection.columns):
-        estimate.data.whole("HAC without groups")
-    return total(estimate.map(partial(_lagged, weights)))
+    if not any("group" in own for own in fit.data.head.selection.columns):
+        fit.data.whole("HAC without groups")
+    return total(fit.map(partial(_lagged, weights)))
 
 
 def _lagged(weights: Array, rows: FittedRows) -> Array:
@@ -94,18 +94,18 @@ def _cluster_meat(groups: Any, rows: FittedRows) -> tuple[Array, int]:
 
 
 def _clustered(
-    estimate: Estimate, groups: Any = None, use_correction: bool = True, df_correction: bool = True
+    fit: Fit, groups: Any = None, use_correction: bool = True, df_correction: bool = True
 ) -> Uncertainty:
     terms, counts = [], []
     for sign, way in _ways(groups):
-        parts = estimate.map(partial(_cluster_meat, way), estimate.data.clustered(way))
+        parts = fit.map(partial(_cluster_meat, way), fit.data.clustered(way))
         meat, count = map(total, zip(*parts))
         if count < 2:
             raise DataError("Cluster-robust errors need at least two clusters.")
-        correction = count / (count - 1) * (estimate.data.nobs - 1) / (estimate.df_resid or np.nan)
+        correction = count / (count - 1) * (fit.data.nobs - 1) / (fit.df_resid or np.nan)
         terms.append(sign * meat * (correction if use_correction else 1))
         counts.append(count)
-    return Uncertainty(estimate, min(counts) - 1 if df_correction else estimate.df_resid, total(terms))
+    return Uncertainty(fit, min(counts) - 1 if df_correction else fit.df_resid, total(terms))
 
 
 def _ways(groups: Any) -> list[tuple[int, Any]]:

@@ -7,7 +7,7 @@ import pandas as pd
 import scipy
 
 from ..errors import DataError, choose, require_memory
-from ..estimation.estimate import Estimate, FittedRows
+from ..estimation.fit import Fit, FittedRows
 from ..linalg.arrays import Array
 from ..linalg.dense import Dense
 from ..linalg.lstsq import Solution, triangle
@@ -84,10 +84,10 @@ class Efficiency(Printable):
         return frame
 
 
-def efficiency(estimate: Estimate, names: list[str], other: Array | None) -> Efficiency:
+def efficiency(fit: Fit, names: list[str], other: Array | None) -> Efficiency:
     """Compare with By, or with OLS."""
-    rows, solution = estimate.rows("efficiency()"), estimate.solution
-    x, scale = rows.sample.z[:, :-1], estimate.unbiased_scale
+    rows, solution = fit.rows("efficiency()"), fit.solution
+    x, scale = rows.sample.z[:, :-1], fit.unbiased_scale
     labels, gls = estimable_functions(solution, names).index, solution.root[solution.kept]
 
     def covariance(root: Array, multiplier: float = scale) -> pd.DataFrame:
@@ -97,7 +97,7 @@ def efficiency(estimate: Estimate, names: list[str], other: Array | None) -> Eff
         root = Solution.of(triangle(rows.sample.z), solution.kept).root
         colored = rows.factor.color(x @ root, transpose=True)
         spare = rows.kernel.variance(rows.sample.rows).sum() - np.square(colored).sum()
-        naive = covariance(root[solution.kept], scale * spare / (estimate.df_resid or np.nan))
+        naive = covariance(root[solution.kept], scale * spare / (fit.df_resid or np.nan))
         return Efficiency(covariance(gls), covariance(root[solution.kept] @ colored.T), naive)
     weights = solution.functions @ other
     bias = abs(weights @ x - solution.functions) / (abs(weights) @ abs(x) + 1e-300)

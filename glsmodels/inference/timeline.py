@@ -4,15 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..design.columns import Names, any_missing
+from ..data.clock import common_step
+from ..data.columns import Names, any_missing
+from ..data.selection import take
 from ..errors import DataError, listing
-from ..estimation.sample import Sample, take
+from ..estimation.sample import Sample
 from ..linalg.arrays import Array
 from ..linalg.grouping import argsort, run_starts
-from ..sigma.clock import common_step
 from ..sigma.covariance import Covariance
+from ..sigma.families.serial import AR1
 from ..sigma.rows import Rows
-from ..sigma.serial import AR1
 from ..sigma.structure import Structure
 
 

@@ -8,7 +8,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from ..estimation.estimate import Estimate, FittedRows
+from ..estimation.fit import Fit, FittedRows
 from ..linalg.arrays import Array, chunks, total
 from ..linalg.lstsq import shortened
 
@@ -16,16 +16,12 @@ from ..linalg.lstsq import shortened
 class Uncertainty:
     """A covariance, with the same degrees of freedom for every test."""
 
-    def __init__(self, estimate: Estimate, df: float, cov: Array | None = None) -> None:
-        self.estimate, self.fixed_df, self._cov = estimate, df, cov
+    def __init__(self, fit: Fit, df: float, cov: Array | None = None) -> None:
+        self.fit, self.fixed_df, self._cov = fit, df, cov
 
     @cached_property
     def cov(self) -> Array:
-        return (
-            self.estimate.unbiased_scale * np.eye(self.estimate.solution.rank)
-            if self._cov is None
-            else self._cov
-        )
+        return self.fit.unbiased_scale * np.eye(self.fit.solution.rank) if self._cov is None else self._cov
 
     @property
     def description(self) -> str:
@@ -51,7 +47,7 @@ class Satterthwaite(Uncertainty):
     @cached_property
     def slopes(self) -> Array:
         """The change in XᵀΣ⁻¹X along independent directions, each one standard error long."""
-        return np.tensordot(self.estimate.uncertainty, self.estimate.derivatives.slopes, (0, 0))
+        return np.tensordot(self.fit.uncertainty, self.fit.derivatives.slopes, (0, 0))
 
     def variance_slopes(self, u: Array) -> Array:
         """The change in each row's uᵀu along those directions."""
@@ -86,11 +82,11 @@ class KenwardRoger(Satterthwaite):
 
     @cached_property
     def cov(self) -> Array:
-        estimate = self.estimate
-        directions = shortened(estimate.uncertainty[: len(estimate.free)].T)
-        squares, along = map(total, zip(*estimate.map(partial(_moves, estimate.free, directions))))
+        fit = self.fit
+        directions = shortened(fit.uncertainty[: len(fit.free)].T)
+        squares, along = map(total, zip(*fit.map(partial(_moves, fit.free, directions))))
         inflation = squares - np.einsum("kij,kil->jl", along, along, optimize=True)
-        return estimate.unbiased_scale * (np.eye(len(inflation)) + 2 * inflation)
+        return fit.unbiased_scale * (np.eye(len(inflation)) + 2 * inflation)
 
     def joint(self, u: Array) -> tuple[float, float]:
         q, basis = len(u), np.linalg.qr(u.T)[0]

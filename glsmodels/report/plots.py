@@ -106,7 +106,7 @@ def _spread(ax: Any, fit: "Results") -> Any:
 def plot_sigma(fit: "Results", ax: Any) -> Any:
     """The fitted correlation, or else the fitted spread, against that of the residuals."""
     ax = ax or _figure(5.2, 3.5).subplots()
-    covariance = fit._estimate.covariance
+    covariance = fit._fit.covariance
     if _uses_distance(fit):
         _variogram(ax, fit, "pearson")
     elif covariance.kernels or fit.model.sigma is None:

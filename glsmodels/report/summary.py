@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from ..errors import OptionError, listing, require_whole
-from ..estimation.estimate import Estimate
-from ..estimation.verdict import describe_flags
+from ..estimation.fit import Fit
+from ..estimation.flags import describe_flags
 from ..sigma.naming import labels
 from .tables import Summary, Table, fixed, number, pvalue
 
@@ -22,7 +22,7 @@ TITLES = {"OLS": "Ordinary least squares", "WLS": "Weighted least squares"}
 
 def summary(fit: "Results", alpha: float) -> Summary:
     """The model, its coefficients, Σ, and measures of fit."""
-    estimate = fit._estimate
+    estimate = fit._fit
     tables = [Table(_description(fit)), _coefficients(fit.summary_frame(alpha), alpha, fit)]
     notes = []
     if estimate.solution.rank < len(fit.model.exog_names):
@@ -50,7 +50,7 @@ def summary(fit: "Results", alpha: float) -> Summary:
 
 
 def _description(fit: "Results") -> list[tuple[str, str]]:
-    estimate, model = fit._estimate, fit.model
+    estimate, model = fit._fit, fit.model
     covariance, dropped = estimate.covariance, estimate.data.dropped
     rows = [("Formula", model.formula) if model.formula else ("Response", model.endog_names)]
     rows.append(
@@ -99,7 +99,7 @@ def _coefficients(frame: pd.DataFrame, alpha: float, fit: "Results", title: str 
 
 
 def _sigma_tables(fit: "Results", alpha: float) -> list[Table]:
-    estimate, values = fit._estimate, fit.sigma_params
+    estimate, values = fit._fit, fit.sigma_params
     matrices = _matrices(estimate)
     if matrices:
         values = values[[not re.search(r"(^|\.)(sd|corr)\[", name) for name in values.index]]
@@ -117,7 +117,7 @@ def _sigma_tables(fit: "Results", alpha: float) -> list[Table]:
     return [*matrices, Table(rows, headers, "Parameters of Σ")]
 
 
-def _matrices(estimate: Estimate) -> list[Table]:
+def _matrices(estimate: Fit) -> list[Table]:
     """Standard deviations beside the lower triangle of the correlations, in as many tables as it takes."""
     covariance, tables = estimate.covariance, []
     kernel = covariance.at(estimate.theta)
@@ -145,7 +145,7 @@ def _statistics(fit: "Results") -> list[tuple[str, str]]:
         (name, fixed(value, 2))
         for name, value in (("Log-likelihood", fit.llf), ("AIC", fit.aic), ("BIC", fit.bic))
     ]
-    if fit.method == "reml" and fit._estimate.is_optimised:
+    if fit.method == "reml" and fit._fit.is_optimised:
         rows.append(("REML log-lik.", fixed(fit.llf_reml, 2)))
     if fit.df_model:
         rows += [
@@ -160,7 +160,7 @@ def _statistics(fit: "Results") -> list[tuple[str, str]]:
         elif not np.isnan(test.statistic):
             df = f"{test.df_denom:.1f}".removesuffix(".0") if test.df_denom < 1000 else f"{test.df_denom:.0f}"
             rows.append((f"F({test.df_num}, {df})", f"{number(test.statistic)}, {_p(test.pvalue)}"))
-    if fit._estimate.covariance.is_exact and not fit._estimate.is_optimised:
+    if fit._fit.covariance.is_exact and not fit._fit.is_optimised:
         test = fit.chi2_test()
         rows.append((f"Test of fit χ²({test.df_num})", f"{number(test.statistic)}, {_p(test.pvalue)}"))
     return rows

@@ -1,6 +1,23 @@
-"""The result of a fit. It holds the estimate, and hands each question to the floor below."""
+"""The result of a fit. It holds the record, and hands each question to the floor below."""
 
-from .fits import Results, compare, summary_table
-from .predictions import MarginalMeans
+from .coefficients import Coefficients
+from .covariance import FittedSigma
+from .displays import Displays
+from .measures import Measures
+from .predictions import Predictions
 
-__all__ = ["MarginalMeans", "Results", "compare", "summary_table"]
+
+class Results(Coefficients, Measures, FittedSigma, Predictions, Displays):
+    """A fitted model, from `Model.fit`. It is immutable, and anything costly is computed on first use.
+
+    Answers are labelled pandas objects if the data were, and arrays otherwise.
+
+    Attributes
+    ----------
+    model : Model
+    method : {"reml", "ml"}
+    cov_type : str
+    """
+
+    def __repr__(self) -> str:
+        return f"<Results of {self.model!r}; print summary() to see them>"

@@ -1,34 +1,58 @@
 """What every part of `Results` shares."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 
-from ..design.frames import match_rows
+from ..data.design import Design
+from ..data.frames import match_rows
 from ..errors import DataError
-from ..estimation.estimate import Estimate, FittedRows
+from ..estimation.fit import Fit, FittedRows
+from ..inference.options import Options
 from ..inference.uncertainty import Uncertainty
 from ..linalg.arrays import Array
+from ..sigma.structure import Structure
 
-if TYPE_CHECKING:
-    from ..model import Model
+
+class Modelled(Protocol):
+    """What results ask of their model."""
+
+    formula: str | None
+    sigma: Any
+    structure: Structure
+    _design: Design
+
+    @property
+    def exog_names(self) -> list[str]: ...
+
+    @property
+    def endog_names(self) -> str: ...
+
+    @property
+    def _names(self) -> pd.Index: ...
+
+    def fit(self, method: str = ..., *, df: str = ...) -> Any: ...
 
 
 class Base:
     """An immutable fit, which labels its answers if its data had labels."""
 
-    model: "Model"
+    model: Modelled
+    _options: Options
     method: str
     cov_type: str
-    _estimate: Estimate
+    _fit: Fit
     _uncertainty: Uncertainty
 
-    def __init__(self, model: "Model", uncertainty: Uncertainty, cov_type: str) -> None:
-        estimate = uncertainty.estimate
-        method = "reml" if estimate.is_restricted else "ml"
+    def __init__(self, model: Modelled, fit: Fit, options: Options) -> None:
         vars(self).update(
-            model=model, method=method, cov_type=cov_type, _estimate=estimate, _uncertainty=uncertainty
+            model=model,
+            method="reml" if fit.is_restricted else "ml",
+            cov_type=options.cov_type,
+            _fit=fit,
+            _options=options,
+            _uncertainty=options.uncertainty(fit),
         )
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -39,7 +63,7 @@ class Base:
 
     @property
     def _rows(self) -> FittedRows:
-        return self._estimate.rows("This")
+        return self._fit.rows("This")
 
     @property
     def _is_labelled(self) -> bool:
@@ -57,7 +81,7 @@ class Base:
         return self._label(values, *[self.model._names] * values.ndim)
 
     def _by_row(self, function: Any, needs_groups: bool = False) -> Any:
-        values = self._estimate.label(function, needs_groups)
+        values = self._fit.label(function, needs_groups)
         return values if self._is_labelled else np.array(values)
 
     def _row_values(self, values: Any, what: str) -> Array:

@@ -5,9 +5,9 @@ from typing import Any
 
 import pandas as pd
 
-from ..design.columns import Names
+from ..data.columns import Names
 from ..errors import DataError
-from ..estimation.estimate import FittedRows
+from ..estimation.fit import FittedRows
 from ..inference import diagnostics
 from ..inference.influence import Influence
 from .base import Base
@@ -40,9 +40,9 @@ class Checks(Base):
         return self._by_row(attrgetter("normalized_residual"), needs_groups=True)
 
     def _residuals_for(self, purpose: str) -> FittedRows:
-        if self._estimate.is_degenerate:
+        if self._fit.is_degenerate:
             raise DataError(f"The model fits every row exactly, which leaves no residuals for {purpose}.")
-        return self._estimate.rows(purpose)
+        return self._fit.rows(purpose)
 
     def acf(
         self,
@@ -137,4 +137,4 @@ class Checks(Base):
         Influence
         """
         self._residuals_for("get_influence()")
-        return Influence(self._estimate, self.model.exog_names, self._is_labelled, groups)
+        return Influence(self._fit, self.model.exog_names, self._is_labelled, groups)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..design.formula import parse_hypothesis
+from ..data.formula import parse_hypothesis
 from ..errors import EstimabilityWarning, listing, warn
 from ..inference.anova import anova
 from ..inference.contrasts import Contrasts, JointTest, combination_name, estimable_functions, joint_test
@@ -70,7 +70,7 @@ class Coefficients(Base):
         return self._coefficients.summary_frame(alpha)
 
     def _covariance(self, middle: Array) -> Any:
-        root = self._estimate.solution.root + 0 * self._coefficients.effect[:, None]
+        root = self._fit.solution.root + 0 * self._coefficients.effect[:, None]
         matrix = root @ middle @ root.T
         return self._by_name((matrix + matrix.T) / 2)
 
@@ -81,7 +81,7 @@ class Coefficients(Base):
     @property
     def normalized_cov_params(self) -> Any:
         """(XᵀV⁻¹X)⁻¹, where Σ = σ²V."""
-        return self._covariance(np.eye(self._estimate.solution.rank))
+        return self._covariance(np.eye(self._fit.solution.rank))
 
     def _hypothesis(self, hypothesis: Any) -> tuple[Array, Array]:
         if (
@@ -95,7 +95,7 @@ class Coefficients(Base):
         return parse_hypothesis(hypothesis, self.model.exog_names)
 
     def _warn_unless_estimable(self, matrix: Array) -> bool:
-        hidden = matrix[~self._estimate.solution.is_estimable(matrix)]
+        hidden = matrix[~self._fit.solution.is_estimable(matrix)]
         if len(hidden):
             names = listing(combination_name(row, self.model.exog_names) for row in hidden)
             warn(
@@ -154,7 +154,7 @@ class Coefficients(Base):
         matrix, constants = self._hypothesis(r_matrix)
         if not self._warn_unless_estimable(matrix):
             return JointTest(np.nan, np.nan, len(matrix), np.nan)
-        solution = self._estimate.solution
+        solution = self._fit.solution
         use_f = not np.isinf(self._uncertainty.fixed_df) if use_f is None else use_f
         return joint_test(
             self._uncertainty, matrix @ solution.root, matrix @ solution.coefficients - constants, use_f
@@ -190,9 +190,9 @@ class Coefficients(Base):
         ndarray of bool
             One answer for each row.
         """
-        return self._estimate.solution.is_estimable(self._hypothesis(L)[0])
+        return self._fit.solution.is_estimable(self._hypothesis(L)[0])
 
     def estimable_functions(self) -> Any:
         """A basis of the estimable combinations, a row each; the identity if X has full rank."""
-        functions = estimable_functions(self._estimate.solution, self.model.exog_names)
+        functions = estimable_functions(self._fit.solution, self.model.exog_names)
         return self._label(functions.to_numpy(), functions.index, functions.columns)

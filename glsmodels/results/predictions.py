@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..design.columns import Names
-from ..design.design import Design
+from ..data.columns import Names
+from ..data.design import Design
 from ..errors import LimitError, OptionError, choose, require_memory, require_whole
-from ..estimation.partitions import is_partitioned
+from ..estimation.partitioned import is_partitioned
 from ..inference.means import Means, reference_grid
 from ..inference.newrows import FittedAgain, NewRows, design_rows
 from ..inference.prediction import Prediction, estimable_means
@@ -18,7 +18,7 @@ from ..inference.uncertainty import Uncertainty
 from ..linalg.arrays import Array
 from ..linalg.lstsq import Solution
 from ..report import plots
-from ..sigma.known import Variances, Weights
+from ..sigma.families.known import Variances, Weights
 from .base import Base
 
 
@@ -55,7 +55,7 @@ class Predictions(Base):
     @cached_property
     def _coder(self) -> Design:
         """The design, once it is known to code new rows as it did the fitted ones."""
-        design, head = self.model._design, self._estimate.data.head
+        design, head = self.model._design, self._fit.data.head
         design.require_rowwise(head.selection.variables, head.nobs, design.factors)
         return design
 
@@ -80,9 +80,7 @@ class Predictions(Base):
         if exog is None and not conditional:
             return self._by_row(lambda rows: rows.fitted)
         if is_partitioned(exog) and not conditional:
-            return exog.map_partitions(
-                partial(_means, self._coder, self._estimate.solution), meta=(None, float)
-            )
+            return exog.map_partitions(partial(_means, self._coder, self._fit.solution), meta=(None, float))
         return self.get_prediction(exog, conditional=conditional, data=data).predicted_mean
 
     def get_prediction(
@@ -117,15 +115,13 @@ class Predictions(Base):
         ):
             raise OptionError("Pass either sigma= or weights=, and only with new rows.")
         if exog is None:
-            new: NewRows = FittedAgain(
-                self._estimate, self._estimate.data.whole("get_prediction() without new rows")
-            )
+            new: NewRows = FittedAgain(self._fit, self._fit.data.whole("get_prediction() without new rows"))
             return Prediction(self._uncertainty, new, conditional, self._is_labelled)
         design = self._coder
         supplied = (
             Variances(sigma) if sigma is not None else Weights(weights) if weights is not None else None
         )
-        new = NewRows(self._estimate, design, design.frame(exog, data), supplied)
+        new = NewRows(self._fit, design, design.frame(exog, data), supplied)
         is_labelled = design.formula is not None or isinstance(exog, pd.DataFrame)
         return Prediction(self._uncertainty, new, conditional, is_labelled)
 
@@ -164,7 +160,7 @@ class Predictions(Base):
             A row for each fitted row, and a column for each draw.
         """
         require_whole("size", size, least=1)
-        rows = self._estimate.rows("simulate()")
+        rows = self._fit.rows("simulate()")
         n = rows.sample.nobs
         require_memory(4 * n * size, f"Drawing {size:,} responses of {n:,} rows", "Draw fewer at a time.")
         noise = np.random.default_rng(seed).standard_normal((size, n)).T

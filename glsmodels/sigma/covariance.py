@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..design.columns import Column
+from ..data.columns import Column
 from ..errors import SigmaError, listing
 from ..linalg.arrays import Array
 from ..linalg.grouping import argsort, connect, joint_codes, run_starts, sort_order

@@ -7,8 +7,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from ..design.columns import Column, Names
-from ..design.frames import read, read_labels, read_numbers
+from ..data.columns import Column, Names
+from ..data.frames import read, read_labels, read_numbers
 from ..errors import SigmaError
 from ..linalg.arrays import Array
 from ..linalg.factor import Factor

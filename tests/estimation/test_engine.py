@@ -10,7 +10,7 @@ from benchmarks import optima, workloads
 from glsmodels.estimation import newton, progress, search
 from glsmodels.testing import check_structure
 
-from ..data import GROUPED, STRUCTURES, fitted, frame, public
+from ..catalogue import GROUPED, STRUCTURES, fitted, frame, public
 
 
 @pytest.mark.parametrize("name", [name for name in GROUPED if name not in ("spatial-groups", "own")])
@@ -32,7 +32,7 @@ def test_compressed_gradients(name):
 @pytest.mark.parametrize("make", [workloads.ar1, workloads.panel, workloads.nested])
 def test_an_evaluation_touches_a_small_part_of_the_rows(make):
     fit = make().fit()
-    assert fit._estimate.likelihood.work < fit.model.exog.size / 8
+    assert fit._fit.likelihood.work < fit.model.exog.size / 8
 
 
 @pytest.mark.parametrize(
@@ -46,7 +46,7 @@ def test_long_arma_series(sigma):
 def test_long_series_predict_from_their_neighbours(name, size):
     data = frame(size // 5)
     fit, new = gm.GLS.from_formula("y ~ x", data[40:], STRUCTURES[name]).fit(), data[:40]
-    held = fit._estimate.covariance.at(fit._estimate.theta)
+    held = fit._fit.covariance.at(fit._fit.theta)
     sigma = fit.scale * held.matrix(
         held.covariance.rows([s.sources(data) for s in held.covariance.structures], len(data))
     )
@@ -89,7 +89,7 @@ def test_start_takes_the_names_of_sigma_params(name):
     first = fitted(name)
     again = first.model.fit(start=first.sigma_params)
     assert_allclose(again.sigma_params, first.sigma_params, rtol=1e-4, atol=1e-6)
-    assert again._estimate.iterations <= 3
+    assert again._fit.iterations <= 3
 
 
 @pytest.mark.parametrize("start", [{"phi": 0.5}, {"rho": 2}, [0.5]])

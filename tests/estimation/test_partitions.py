@@ -10,9 +10,9 @@ from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose
 
 import glsmodels as gm
-from glsmodels.estimation import partitions, progress
+from glsmodels.estimation import partitioned, progress
 
-from ..data import GROUPED, frame
+from ..catalogue import GROUPED, frame
 
 FORMULA = "y ~ center(x) + arm + C(rater)"
 
@@ -62,7 +62,7 @@ class TestOnACluster:
         assert_same(*both(GROUPED[name], formula="y ~ x + arm + C(rater)"))
 
     def test_survives_the_loss_of_a_worker(self, client, monkeypatch):
-        monkeypatch.setattr(partitions, "LOCAL_WORK", 0)
+        monkeypatch.setattr(partitioned, "LOCAL_WORK", 0)
         workers, lost = list(client.nthreads()), threading.Event()
 
         def tick(self):
@@ -79,7 +79,7 @@ class TestOnACluster:
 
 @pytest.mark.parametrize("name", ["power", "unstructured", "nested"])
 def test_pieces_that_stay_remote(name, monkeypatch):
-    monkeypatch.setattr(partitions, "LOCAL_WORK", 0)
+    monkeypatch.setattr(partitioned, "LOCAL_WORK", 0)
     assert_same(*both(GROUPED[name], method="ml"))
 
 

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 import glsmodels as gm
 
-from ..data import XY, fitted, frame
+from ..catalogue import XY, fitted, frame
 
 
 @pytest.mark.parametrize("name", ["ar1-groups", "unstructured", "nested", "ar1-by"])

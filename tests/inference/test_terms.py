@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 import glsmodels as gm
 from glsmodels.inference.distributions import tukey_pvalue, tukey_quantile
 
-from ..data import fitted, frame
+from ..catalogue import fitted, frame
 
 DATA = frame().assign(dose=lambda d: d["rater"] % 3)
 SIGMA = gm.AR1("visit", "g")
@@ -145,7 +145,7 @@ def test_compare_refuses_other_rows_or_responses(other):
 
 def test_kenward_roger_matches_the_dense_formula():
     plain = fitted("ar1-noise")
-    estimate, x = plain._estimate, plain.model.exog
+    estimate, x = plain._fit, plain.model.exog
 
     def sigma(move):
         theta = estimate.theta.copy()

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 import glsmodels as gm
 
-from ..data import fitted
+from ..catalogue import fitted
 from ..dense import random_covariance
 
 

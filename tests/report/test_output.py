@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 import glsmodels as gm
 from glsmodels.report.tables import number
 
-from ..data import fitted, frame
+from ..catalogue import fitted, frame
 
 NASTY = r"<b>a&b_c%|d\e</b>"
 

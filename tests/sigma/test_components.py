@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 import glsmodels as gm
 from glsmodels.testing import check_structure
 
-from ..data import STRUCTURES, DampedCycle, fitted, frame
+from ..catalogue import STRUCTURES, DampedCycle, fitted, frame
 
 
 def test_variances_are_reported_by_name():

@@ -56,7 +56,7 @@ def test_sparse_patterns(name, n):
     kept = np.delete(np.delete(matrix, 5, 0), 5, 1)
     for sigma in (matrix, scipy.sparse.coo_matrix(matrix)):
         result = fit(sigma, data)
-        assert result._estimate.covariance.structures[0].entries.is_sparse
+        assert result._fit.covariance.structures[0].entries.is_sparse
     assert_is_gls(result, kept, data.dropna())
     factor = result._rows.factor
     assert_allclose(factor.precision_diagonal(), np.linalg.inv(kept).diagonal())

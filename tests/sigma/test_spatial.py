@@ -11,7 +11,7 @@ from benchmarks import workloads
 from glsmodels.linalg.neighbors import coarse_to_fine, nearest_earlier
 from glsmodels.testing import check_structure
 
-from ..data import XY, frame
+from ..catalogue import XY, frame
 
 
 def fit(sigma, data=None, method="reml"):

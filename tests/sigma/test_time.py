@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 import glsmodels as gm
 
 from .. import dense
-from ..data import frame
+from ..catalogue import frame
 
 RANDOM = np.random.default_rng(0)
 SERIES = pd.DataFrame(

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 import glsmodels as gm
 
-from ..data import public
+from ..catalogue import public
 
 CHICKS = public("datasets", "ChickWeight").eval("w = Time + 1")
 

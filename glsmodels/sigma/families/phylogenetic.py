@@ -5,14 +5,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..errors import OptionError, SigmaError, choose, listing
-from ..linalg.arrays import Array
-from ..linalg.factor import Factor
-from ..linalg.tree import TreeFactor, TreeLayout, follow
-from .newick import read_tree
-from .parameters import Log, Parameter, Value, column, share
-from .rows import Rows
-from .structure import Refuse, Report, Sources, Structure, learnt
+from ...data.trees import read_tree
+from ...errors import OptionError, SigmaError, choose, listing
+from ...linalg.arrays import Array
+from ...linalg.factor import Factor
+from ...linalg.tree import TreeFactor, TreeLayout, follow
+from ..parameters import Log, Parameter, Value, column, share
+from ..rows import Rows
+from ..structure import Refuse, Report, Sources, Structure, learnt
 
 
 @dataclass(frozen=True)

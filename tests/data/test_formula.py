@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 import glsmodels as gm
 
-from ..data import frame
+from ..catalogue import frame
 
 KNOTS = [1.0, 2.0]
 

@@ -6,12 +6,12 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from ..design.columns import Column, Names
-from ..errors import SigmaError, listing
-from ..linalg.arrays import Array
-from .parameters import Linear, Log, Parameter, Value, column
-from .rows import Rows
-from .structure import Report, Sources, Structure, learnt, level_name, plain_feature
+from ...data.columns import Column, Names
+from ...errors import SigmaError, listing
+from ...linalg.arrays import Array
+from ..parameters import Linear, Log, Parameter, Value, column
+from ..rows import Rows
+from ..structure import Report, Sources, Structure, learnt, level_name, plain_feature
 
 
 @dataclass(frozen=True)

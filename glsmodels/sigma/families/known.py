@@ -7,15 +7,15 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from ..design.columns import Column, Names
-from ..design.frames import align, read, read_vector
-from ..errors import SigmaError, listing
-from ..linalg.arrays import Array
-from ..linalg.factor import Factor
+from ...data.columns import Column, Names
+from ...data.frames import align, read, read_vector
+from ...errors import SigmaError, listing
+from ...linalg.arrays import Array
+from ...linalg.factor import Factor
+from ..entries import Entries, snapshot
+from ..rows import Rows
+from ..structure import Refuse, Sources, Structure, learnt
 from .components import Identity
-from .entries import Entries, snapshot
-from .rows import Rows
-from .structure import Refuse, Sources, Structure, learnt
 from .variance import positive_values
 
 

@@ -8,16 +8,16 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from ..design.columns import Names
-from ..errors import SigmaError
-from ..linalg.arrays import Array
-from ..linalg.grouping import representatives
-from .arma import levinson
-from .clock import visit_order
-from .parameters import FISHER, LOGIT_LIMIT, Link, Log, Logit, Parameter, Value, coefficient, column
-from .rows import Rows
+from ...data.clock import visit_order
+from ...data.columns import Names
+from ...errors import SigmaError
+from ...linalg.arrays import Array
+from ...linalg.grouping import representatives
+from ..arma import levinson
+from ..parameters import FISHER, LOGIT_LIMIT, Link, Log, Logit, Parameter, Value, coefficient, column
+from ..rows import Rows
+from ..structure import Refuse, Report, Sources, Structure, group_codes, learnt
 from .serial import lag
-from .structure import Refuse, Report, Sources, Structure, group_codes, learnt
 from .variance import level_sds
 
 MOST_VISITS = 100

@@ -7,8 +7,8 @@ from ..errors import listing
 from ..linalg.arrays import Array
 from ..sigma.covariance import Covariance
 from ..sigma.naming import linked_report, report, report_slopes
+from .edges import Point
 from .likelihood import Likelihood
-from .surface import Point
 
 BOUNDARY, RUNAWAY, UNIDENTIFIED = "on the boundary", "at its limit", "not identified"
 IDLE = "without effect"

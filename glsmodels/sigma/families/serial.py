@@ -7,16 +7,16 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from ..design.columns import Column, Names
-from ..errors import OptionError
-from ..linalg.arrays import Array
-from ..linalg.factor import Factor
-from ..linalg.grouping import group_spans, joint_codes, occurrence, run_positions, run_starts
-from .arma import Ansley, Process, Stationary, Timeline
-from .clock import Clock, telling_rows, time_numbers
-from .parameters import FISHER, Linear, Link, Parameter, Value, coefficient, column
-from .rows import Rows
-from .structure import Refuse, Report, Sources, Structure, group_codes, learnt, plain_feature
+from ...data.clock import Clock, telling_rows, time_numbers
+from ...data.columns import Column, Names
+from ...errors import OptionError
+from ...linalg.arrays import Array
+from ...linalg.factor import Factor
+from ...linalg.grouping import group_spans, joint_codes, occurrence, run_positions, run_starts
+from ..arma import Ansley, Process, Stationary, Timeline
+from ..parameters import FISHER, Linear, Link, Parameter, Value, coefficient, column
+from ..rows import Rows
+from ..structure import Refuse, Report, Sources, Structure, group_codes, learnt, plain_feature
 
 
 def lag(a: Rows, b: Rows) -> Array:

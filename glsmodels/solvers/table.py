@@ -11,9 +11,9 @@ from ..linalg.neighbors import coarse_to_fine, standardised
 from ..sigma.covariance import Covariance, Term
 from ..sigma.rows import Table
 from .blocks import Blocks
-from .intercepts import Intercepts, shared_effects
+from .effects import Intercepts, shared_effects
 from .pieces import FEW_PARAMETERS, Solver
-from .solvers import Independent, Rotation, Special, Split
+from .simple import Independent, Rotation, Special, Split
 from .windows import markov, vecchia
 
 

@@ -7,14 +7,14 @@ from typing import Self
 import numpy as np
 import scipy
 
-from ..design.columns import Names, name_list
-from ..errors import DataError, OptionError, choose, require_whole
-from ..linalg.arrays import Array
-from ..linalg.grouping import argsort, group_spans
-from ..linalg.neighbors import nearest
-from .parameters import Log, Parameter, Value, column, share
-from .rows import Rows
-from .structure import Refuse, Sources, Structure, group_codes, learnt
+from ...data.columns import Names, name_list
+from ...errors import DataError, OptionError, choose, require_whole
+from ...linalg.arrays import Array
+from ...linalg.grouping import argsort, group_spans
+from ...linalg.neighbors import nearest
+from ..parameters import Log, Parameter, Value, column, share
+from ..rows import Rows
+from ..structure import Refuse, Sources, Structure, group_codes, learnt
 
 EARTH_RADIUS = 6371.0088  # the mean radius, in km
 

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
-from ..design.columns import Names, name_list
-from ..errors import SigmaError
-from .parameters import column
-from .rows import Rows
-from .structure import Refuse, Structure
+from ...data.columns import Names, name_list
+from ...errors import SigmaError
+from ..parameters import column
+from ..rows import Rows
+from ..structure import Refuse, Structure
 from .variance import VarianceFunction, VarIdent
 
 

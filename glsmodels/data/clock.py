@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..design.columns import Column
-from ..design.text import DATE
 from ..errors import DataError, OptionError, listing
 from ..linalg.arrays import Array
 from ..linalg.grouping import argsort, group_minima, joint_codes, renumber, representatives, sort_order
+from .columns import Column
+from .text import DATE
 
 _PERIOD = re.compile(r"\d{4}[- ]?[QMW]\d\d?|[A-Za-z]{3,9}[- ](19|20)\d\d")
 _NUMBERED = re.compile(r"(\D*?)((?<!\w)-?\d+(?:\.\d+)?|\d+(?:\.\d+)?)(\D*)")

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 import glsmodels as gm
 
-from ..data import fitted, frame
+from ..catalogue import fitted, frame
 
 
 def arrays():

@@ -14,7 +14,7 @@ from ..linalg.lstsq import triangle
 from ..sigma.covariance import Covariance, Kernel, Term
 from ..sigma.rows import Table
 from .pieces import Piece, Smooth, Solver, Whole
-from .solvers import Independent
+from .simple import Independent
 
 
 @dataclass(frozen=True)

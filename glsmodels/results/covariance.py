@@ -16,18 +16,18 @@ class FittedSigma(Base):
     @property
     def converged(self) -> bool:
         """Whether the optimiser reached an optimum; True if there was nothing to optimise."""
-        return self._estimate.converged
+        return self._fit.converged
 
     @property
     def sigma_params(self) -> pd.Series:
         """The parameters of Σ by name, on their natural scale, fixed ones included."""
-        entries = report(self._estimate.covariance, self._estimate.theta, self._estimate.scale)
+        entries = report(self._fit.covariance, self._fit.theta, self._fit.scale)
         return pd.Series({name: value for name, (value, _) in entries.items()}, dtype=float)
 
     @property
     def sigma_flags(self) -> dict[str, str]:
         """The parameters of Σ that are on a boundary, at a limit or not identified, and which."""
-        return dict(self._estimate.flags)
+        return dict(self._fit.flags)
 
     def sigma_conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Wald intervals for `sigma_params`, symmetric on a log or logit scale.
@@ -42,7 +42,7 @@ class FittedSigma(Base):
         DataFrame
             The columns ``lower, upper``; NaN for a parameter that is fixed or flagged.
         """
-        return sigma_intervals(self._estimate, alpha)
+        return sigma_intervals(self._fit, alpha)
 
     def sigma_matrix(self, rows: Any = None) -> Any:
         """The fitted Σ, σ² included.
@@ -56,7 +56,7 @@ class FittedSigma(Base):
         -------
         DataFrame or ndarray
         """
-        fitted = self._estimate.rows("sigma_matrix()")
+        fitted = self._fit.rows("sigma_matrix()")
         index, positions = fitted.sample.selection.index, None
         if rows is not None:
             labels = pd.Index(rows if pd.api.types.is_list_like(rows) else [rows])
@@ -73,7 +73,7 @@ class FittedSigma(Base):
                 raise DataError(f"These rows are not in the fit: {listing(labels[~known])}.")
             index = index[positions]
         matrix = theory.dense_v(fitted, positions, "Σ", "Ask for some of the rows with rows=.")
-        return self._label(self._estimate.scale * matrix, index, index)
+        return self._label(self._fit.scale * matrix, index, index)
 
     def objective(self, b: Any) -> float:
         """Q(b) = (y − Xb)ᵀV⁻¹(y − Xb), which the coefficients minimise.
@@ -87,7 +87,7 @@ class FittedSigma(Base):
         -------
         float
         """
-        solution, b = self._estimate.solution, self._coefficient_values(b, "b")
+        solution, b = self._fit.solution, self._coefficient_values(b, "b")
         if b.ndim != 1:
             raise DataError(f"b must be one vector of coefficients, and has shape {b.shape}.")
         is_open = np.isnan(b) & ~solution.is_estimable(np.eye(len(solution.root)))
@@ -109,7 +109,7 @@ class FittedSigma(Base):
         -------
         Series, DataFrame or ndarray
         """
-        rows, values = self._estimate.rows("whiten()"), self._row_values(a, "a")
+        rows, values = self._fit.rows("whiten()"), self._row_values(a, "a")
         whitened = rows.factor.whiten(values.reshape(len(values), -1)).reshape(values.shape)
         if isinstance(a, pd.DataFrame):
             return pd.DataFrame(whitened, rows.sample.selection.index, a.columns)
@@ -131,13 +131,13 @@ class FittedSigma(Base):
         -------
         DataFrame or ndarray
         """
-        rows = self._estimate.rows("whitening_matrix()")
+        rows = self._fit.rows("whitening_matrix()")
         matrix, index = theory.whitening_matrix(rows, method), rows.sample.selection.index
         return self._label(matrix, pd.RangeIndex(len(index)) if method.lower() == "eigen" else index, index)
 
     def estimator_matrix(self) -> Any:
         """A = (XᵀV⁻¹X)⁻¹XᵀV⁻¹, with β̂ = Ay; NaN in the rows of coefficients that are not estimable."""
-        rows, names = self._estimate.rows("estimator_matrix()"), self.model._names
+        rows, names = self._fit.rows("estimator_matrix()"), self.model._names
         matrix = theory.estimator_matrix(rows)
         matrix[~rows.solution.is_estimable(np.eye(len(names)))] = np.nan
         return self._label(matrix, names, rows.sample.selection.index)
@@ -158,4 +158,4 @@ class FittedSigma(Base):
             matrix = self._row_values(B.T if hasattr(B, "T") else np.transpose(B), "B transposed")
             labels = B.index if isinstance(B, pd.DataFrame) else None
             B = self._coefficient_values(pd.DataFrame(matrix, columns=labels), "B transposed").T
-        return theory.efficiency(self._estimate, self.model.exog_names, B)
+        return theory.efficiency(self._fit, self.model.exog_names, B)

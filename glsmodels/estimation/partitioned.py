@@ -9,18 +9,19 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from ..design.columns import name_list
-from ..design.design import Design
-from ..design.frames import read
+from ..data.columns import name_list
+from ..data.design import Design
+from ..data.frames import read
+from ..data.partitions import Part, hashes, regroup, spanning, unite
+from ..data.selection import Selection
 from ..errors import DataError, LimitError, import_extra
 from ..linalg.arrays import Array
 from ..linalg.grouping import representatives
 from ..sigma.covariance import Covariance
 from ..sigma.structure import Sources, Structure
+from ..solvers.pieces import Piece
 from .likelihood import Pool
-from .pieces import Piece
-from .regroup import Part, hashes, regroup, spanning, unite
-from .sample import Sample, Selection, build
+from .sample import Sample, build
 
 T = TypeVar("T")
 
@@ -66,7 +67,7 @@ class _Reader:
             return None
         assert self.covariance is not None
         sample = Sample.of(
-            self.design.matrix(selection.variables, selection.index), selection, self.covariance, frame
+            self.design.matrix(selection.variables, selection.index), selection, self.covariance
         )
         return sample if self.coefficients is None else sample.following(self.coefficients)
 

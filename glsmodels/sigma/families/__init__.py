@@ -1,0 +1,1 @@
+"""The structures that users name: a file for each family."""
