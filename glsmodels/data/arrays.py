@@ -1,6 +1,7 @@
 """A design given as arrays."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Hashable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -8,19 +9,21 @@ import pandas as pd
 
 from ..errors import DataError, listing
 from ..linalg.arrays import Array
+from .bars import Group, groups
 from .coding import Block, Coding, Shape
 from .columns import Column, clean
-from .design import Columns, Design, finite
-from .frames import as_frame, has_labels, match_rows, unlabelled
+from .design import Columns, Design, absorbed_key, finite
+from .frames import as_frame, has_column, has_labels, match_rows, read_labels, read_vector, unlabelled
 
 
 class ArrayDesign(Design):
     """`endog` and `exog` as they are: each column is a term, and no intercept is added.
 
-    `data` is the frame from which Σ reads its columns, and whose index labels the rows.
+    `data` is the frame from which Σ reads its columns, and whose index labels the rows. `absorb`
+    names absorbed factors among its columns, or gives their labels as vectors or a frame.
     """
 
-    def __init__(self, endog: Any, exog: Any, data: Any) -> None:
+    def __init__(self, endog: Any, exog: Any, data: Any, absorb: Any = None) -> None:
         endog, exog = (as_frame(a) if hasattr(a, "columns") else a for a in (endog, exog))
         data = None if data is None else as_frame(data)
         self.is_labelled = any(isinstance(a, pd.Series | pd.DataFrame) for a in (endog, exog))
@@ -48,6 +51,10 @@ class ArrayDesign(Design):
         self.coding, self.terms = Coding(tuple(names), blocks), tuple(block.term for block in blocks)
         self.shapes, self.levels = dict.fromkeys(names, Shape()), {}
         self._outside = {"endog": _column("endog", y), "exog": _column("exog", x)}
+        if absorb is not None:
+            factors = dict(_absorbed(absorb, self.data))
+            self.absorbed = tuple(factors)
+            self._outside |= {absorbed_key(group): labels for group, labels in factors.items()}
 
     def frame(self, exog: Any, data: Any) -> pd.DataFrame:
         """New rows as one frame: the design's columns under their names, then those of `data`."""
@@ -80,7 +87,7 @@ class ArrayDesign(Design):
             return columns
         if absent := [name for name in self.names if name not in data.columns]:
             raise DataError(f"The new rows lack the columns {listing(absent)}.")
-        return {"exog": _column("exog", _matrix(data[self.names], "exog"))}
+        return {"exog": _column("exog", _matrix(data[self.names], "exog"))} | self._read_absorbed(data)
 
     def matrix(self, columns: Columns, index: pd.Index, response: bool = True) -> Array:
         x = columns["exog"].values
@@ -96,7 +103,29 @@ class ArrayDesign(Design):
         pass
 
     def snapshot(self, columns: Columns) -> dict[str, Column]:
-        return {}  # the matrix is the copy
+        return {key: columns[key] for key in map(absorbed_key, self.absorbed)}  # the matrix is the rest
+
+
+def _absorbed(absorb: Any, data: pd.DataFrame) -> Iterator[tuple[Group, Column]]:
+    """Each factor's names and labels. Vectors without a name are called absorb1, absorb2, …"""
+    if hasattr(absorb, "columns") or isinstance(absorb, dict):
+        frame = as_frame(absorb)
+        absorb = [series if has_labels(frame) else pd.Index(series) for _, series in frame.items()]
+    elif isinstance(absorb, np.ndarray) and absorb.ndim == 2:
+        absorb = list(absorb.T)
+    elif not isinstance(absorb, list | tuple) or (len(absorb) == len(data) and np.isscalar(absorb[0])):
+        absorb = [absorb]
+    taken = set()
+    for number, factor in enumerate(absorb, 1):
+        if isinstance(factor, Hashable) and np.ndim(factor) == 0:
+            is_name = has_column(data, factor) or not re.search(r"[+:/]", str(factor))
+            for group in [(factor,)] if is_name else groups(str(factor)):
+                yield tuple(map(str, group)), read_labels(data, group)
+        else:
+            name = getattr(factor, "name", None)
+            name = name if isinstance(name, str) and name and name not in taken else f"absorb{number}"
+            taken.add(name)
+            yield (name,), read_vector(factor, data, name)
 
 
 def _matrix(values: Any, what: str) -> Array:

@@ -1,7 +1,7 @@
 """The columns that terms expand to. patsy chooses the contrasts; filling them in is vectorised here."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
@@ -45,15 +45,18 @@ class Coding:
 
     names: tuple[str, ...]
     blocks: tuple[Block, ...]
+    #: Whether factors are coded beside an intercept that has no column, since it is absorbed.
+    implies_intercept: bool = False
 
     def only(self, term: Term) -> tuple[slice, "Coding"]:
         """Where a term's columns are, and their coding on their own."""
         blocks = [block for block in self.blocks if block.term == term]
         start, stop = (blocks[0].columns.start, blocks[-1].columns.stop) if blocks else (0, 0)
-        moved = (
-            Block(term, slice(b.columns.start - start, b.columns.stop - start), b.contrasts) for b in blocks
-        )
-        return slice(start, stop), Coding(self.names[start:stop], tuple(moved))
+        return slice(start, stop), Coding(self.names[start:stop], _moved(blocks, start))
+
+    def without_intercept(self) -> "Coding":
+        """The same columns but for the first, which is the intercept."""
+        return Coding(self.names[1:], _moved(self.blocks[1:], 1), implies_intercept=True)
 
     def fill(self, values: Mapping[str, Array], out: Array) -> Array:
         """Write the design into `out`, from level codes and from numbers with a column each."""
@@ -70,6 +73,10 @@ class Coding:
                     else:
                         source.take(codes, out=column, mode="clip")
         return out
+
+
+def _moved(blocks: Iterable[Block], by: int) -> tuple[Block, ...]:
+    return tuple(Block(b.term, slice(b.columns.start - by, b.columns.stop - by), b.contrasts) for b in blocks)
 
 
 def _columns(value: Array, contrast: Array | None) -> list[tuple[Array, Array | None]]:
@@ -153,6 +160,8 @@ def neutral_recoding(coding: Coding, shapes: Mapping[str, Shape]) -> Array:
     ]
     given = coding.fill(values, np.empty((2 * p + 10, p)))
     neutral = Coding(coding.names, tuple(blocks)).fill(values, np.empty_like(given))
+    if coding.implies_intercept:
+        given, neutral = given - given.mean(axis=0), neutral - neutral.mean(axis=0)
     recoding = np.linalg.lstsq(given, neutral)[0]
     return np.where(abs(recoding) > 1e-11, recoding, 0)
 

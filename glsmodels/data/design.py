@@ -10,12 +10,13 @@ import pandas as pd
 
 from ..errors import DataError, FormulaError, listing, require_memory
 from ..linalg.arrays import Array
+from .bars import Group, RandomTerm
 from .coding import Coding, Shape, categorical_shape, code_terms
 from .columns import Column, clean, date_remedy
 from .evaluator import PROVIDED, Categorical, Evaluator, find_function, memorize
 from .expressions import Expression, compile_expression
-from .formula import Formula, quote
-from .frames import align, as_frame, has_column, read, suggestion
+from .formula import Formula, parse_terms, quote
+from .frames import align, as_frame, has_column, read, read_labels, suggestion
 from .text import refuse_measurements
 
 Columns = Mapping[str, Column]
@@ -29,10 +30,13 @@ class Design:
 
     coding: Coding
     is_labelled = True
+    random: tuple[RandomTerm, ...] = ()
+    absorbed: tuple[Group, ...] = ()
 
     def __init__(self, formula: Formula, data: pd.DataFrame, namespace: Mapping[str, Any]) -> None:
         self.formula: str | None = formula.text
         self.response, self.terms = formula.response, formula.terms
+        self.random, self.absorbed = formula.random, formula.absorbed
         self.variables: list[str] = []
         self.shapes: dict[str, Shape] = {}
         self.levels: dict[str, pd.Index] = {}
@@ -41,6 +45,14 @@ class Design:
         #: Calls such as ``x.shift(1)``, which then serve as variables.
         self.early: dict[str, Evaluator] = {}
         self.evaluators = {e.code: self._bind(e, data, namespace) for e in formula.expressions}
+        self.variables = list(
+            dict.fromkeys([*self.variables, *(n for group in self.absorbed for n in group)])
+        )
+
+    @classmethod
+    def of_terms(cls, text: str, data: pd.DataFrame, namespace: Mapping[str, Any]) -> "Design":
+        """The design of a right-hand side alone, such as ``1 + x``. Its matrix has no response."""
+        return cls(parse_terms(text, data.columns), data, namespace)
 
     def _bind(self, expression: Expression, data: pd.DataFrame, namespace: Mapping[str, Any]) -> Evaluator:
         """Find each name: among the columns, the caller's arrays, or the caller's other values."""
@@ -108,7 +120,15 @@ class Design:
                 return self._outside.get(name) or read(data, name)
             return read(data, name).like(self._categories.get(name))
 
-        return {name: variable(name) for name in self.inputs(self.factors if new else self.evaluators)}
+        columns = {name: variable(name) for name in self.inputs(self.factors if new else self.evaluators)}
+        return columns | self._read_absorbed(data)
+
+    def _read_absorbed(self, data: pd.DataFrame) -> dict[str, Column]:
+        return {absorbed_key(group): read_labels(data, group) for group in self.absorbed}
+
+    def absorbed_labels(self, columns: Columns) -> list[Column]:
+        """Each absorbed factor's level in each row, from what `read` gave."""
+        return [columns[absorbed_key(group)] for group in self.absorbed]
 
     def memorize(self, chunks: Callable[[], Iterable[Columns]]) -> None:
         """Settle the transforms on data that come in chunks."""
@@ -127,7 +147,8 @@ class Design:
             self._categories = {
                 n: c[:0] for n, c in columns.items() if c.kind in ("category", "ordered", "bool")
             }
-            self.coding = code_terms(self.terms, self.shapes)
+            coding = code_terms(((), *self.terms) if self.absorbed else self.terms, self.shapes)
+            self.coding = coding.without_intercept() if self.absorbed else coding
         out = np.empty((len(index), len(self.coding.names) + response), order="F")
         if response:
             out[:, -1] = self._response(columns, index)
@@ -223,8 +244,13 @@ class Design:
         widths = {code: len(s.levels) if s.levels else s.width for code, s in self.shapes.items()}
         if max(widths.values(), default=0) > 10:
             p = sum(float(np.prod([widths[code] for code in term])) for term in self.terms)
-            remedy = "Treat a factor with very many levels as part of Σ, with RandomIntercept."
+            remedy = "Absorb a factor with very many levels, as in 'y ~ x | g', or make it random: (1 | g)."
             require_memory(2 * rows * p + 6 * p**2, f"A design of {rows:,} rows and {p:,.0f} columns", remedy)
+
+
+def absorbed_key(group: Group) -> str:
+    """The name of an absorbed factor among the variables."""
+    return "| " + ":".join(group)
 
 
 def _plain(value: Array | Categorical) -> Array:

@@ -111,8 +111,8 @@ def compile_expression(code: str, is_early: bool = False) -> Expression:
     tree = ast.parse(code, mode="eval")
     if isinstance(tree.body, ast.BinOp) and isinstance(tree.body.op, ast.BitOr):
         raise FormulaError(
-            f"({code}) is a random effect, which belongs in Σ. For an intercept, pass "
-            f"sigma=Identity() + RandomIntercept({ast.unparse(tree.body.right)!r})."
+            f"Cannot read ({code}) here. Add a random term to the formula with +, as in "
+            "'y ~ x + (1 | g)', and write a logical or as I(a | b)."
         )
     quoted = isinstance(tree.body, ast.Call) and ast.unparse(tree.body.func) == "Q"
     is_bare = quoted or isinstance(tree.body, ast.Name)

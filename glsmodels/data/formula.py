@@ -3,7 +3,7 @@
 import itertools
 import keyword
 import re
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -13,6 +13,7 @@ from patsy.infix_parser import ParseNode
 from patsy.parse_formula import parse_formula
 
 from ..errors import FormulaError
+from .bars import Group, RandomTerm, split_bars
 from .expressions import Expression, compile_expression
 
 Term = tuple[str, ...]
@@ -20,20 +21,34 @@ Term = tuple[str, ...]
 
 @dataclass(frozen=True)
 class Formula:
-    """A response and terms, each term a tuple of factors; the intercept is the empty term."""
+    """A response and terms, each term a tuple of factors; the intercept is the empty term.
+
+    With `absorbed` factors there is no intercept. A right-hand side alone has the response "".
+    """
 
     text: str
     response: str
     terms: tuple[Term, ...]
     expressions: tuple[Expression, ...]
+    random: tuple[RandomTerm, ...] = ()
+    absorbed: tuple[Group, ...] = ()
 
 
 def parse(text: str, columns: Iterable[Hashable]) -> Formula:
     """Parse a formula; the data's `columns` help to word an error."""
+    return _explained(_parse, text, columns)
+
+
+def parse_terms(text: str, columns: Iterable[Hashable]) -> Formula:
+    """Parse a right-hand side alone, such as ``1 + x``."""
+    return _explained(_parse_terms, text, columns)
+
+
+def _explained(parser: Callable[[str], Formula], text: str, columns: Iterable[Hashable]) -> Formula:
     if not isinstance(text, str):
         raise FormulaError(f"A formula is text such as 'y ~ x1 + x2', not {type(text).__name__}.")
     try:
-        return _parse(text)
+        return parser(text)
     except (SyntaxError, patsy.PatsyError) as error:
         reason = error.msg if isinstance(error, SyntaxError) else error.message
         raise FormulaError(f"Cannot read {text!r}: {reason}. {_remedy(text, columns)}".strip()) from error
@@ -41,7 +56,8 @@ def parse(text: str, columns: Iterable[Hashable]) -> Formula:
 
 @lru_cache(maxsize=256)
 def _parse(text: str) -> Formula:
-    tree = parse_formula(text)
+    mean, random, absorbed = split_bars(text)
+    tree = parse_formula(mean)
     if len(tree.args) != 2:
         raise FormulaError(f"{text!r} has no response. Write it as 'y ~ {text.lstrip('~ ')}'.")
     left, right = tree.args
@@ -51,15 +67,31 @@ def _parse(text: str) -> Formula:
             f"The response must be one expression. Write I({written}) for arithmetic, "
             "or fit one response at a time."
         )
-    right = _shallow(right)
-    _check_operators(right)
-    description = patsy.ModelDesc.from_formula(ParseNode("~", tree.token, [left, right], tree.origin))
-    response = description.lhs_termlist[0].factors[0].code
-    terms = tuple(tuple(factor.code for factor in term.factors) for term in description.rhs_termlist)
-    if not terms:
+    response, terms = left.token.extra, _terms(right)
+    if absorbed:
+        terms = tuple(term for term in terms if term)
+    elif not terms:
         raise FormulaError(f"{text!r} has no terms. Write '{response} ~ 1' for a mean alone.")
-    codes = dict.fromkeys([response, *(code for term in terms for code in term)])
-    return Formula(text, response, terms, tuple(compile_expression(code) for code in codes))
+    return Formula(text, response, terms, _expressions([(response,), *terms]), random, absorbed)
+
+
+@lru_cache(maxsize=256)
+def _parse_terms(text: str) -> Formula:
+    *left, right = parse_formula(text).args
+    if left or not (terms := _terms(right)):
+        raise FormulaError(f"Expected terms such as '1', 'x' or '0 + x', not {text!r}.")
+    return Formula(text, "", terms, _expressions(terms))
+
+
+def _terms(node: Any) -> tuple[Term, ...]:
+    node = _shallow(node)
+    _check_operators(node)
+    description = patsy.ModelDesc.from_formula(ParseNode("~", None, [node], node.origin))
+    return tuple(tuple(factor.code for factor in term.factors) for term in description.rhs_termlist)
+
+
+def _expressions(terms: Iterable[Term]) -> tuple[Expression, ...]:
+    return tuple(map(compile_expression, dict.fromkeys(code for term in terms for code in term)))
 
 
 def _shallow(node: Any) -> Any:
