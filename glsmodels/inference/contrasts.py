@@ -2,14 +2,15 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..errors import FormulaError
+from ..errors import EstimabilityWarning, FormulaError, OptionError, listing, warn
 from ..linalg.arrays import Array
 from ..linalg.lstsq import Solution
-from .distributions import chi2_pvalue, f_pvalue, t_pvalue, t_quantile
+from .distributions import Reference, chi2_pvalue
 from .uncertainty import Uncertainty
 
 
@@ -57,8 +58,12 @@ class Contrasts(Printable):
         return np.sqrt(self._uncertainty.variance(self._rows)) + self._blank
 
     @cached_property
+    def _reference(self) -> Reference:
+        return self._uncertainty.reference(self._rows)
+
+    @cached_property
     def df_denom(self) -> Array:
-        return self._uncertainty.df(self._rows) + self._blank
+        return self._reference.df + self._blank
 
     @property
     def tvalue(self) -> Array:
@@ -69,10 +74,10 @@ class Contrasts(Printable):
 
     @property
     def pvalue(self) -> Array:
-        return t_pvalue(self.tvalue, self.df_denom)
+        return self._reference.pvalue(self.tvalue)
 
-    def _multiplier(self, alpha: float) -> Array:
-        return t_quantile(alpha, self.df_denom)
+    def _multiplier(self, alpha: Any) -> Array:
+        return self._reference.quantile(alpha)
 
     def conf_int(self, alpha: float = 0.05) -> Array:
         """The lower and upper limits of 1 − `alpha` intervals, a row each."""
@@ -147,14 +152,57 @@ def joint_test(uncertainty: Uncertainty, rows: Array, distance: Array, use_f: bo
             raise FormulaError("The rows of the hypothesis contradict one another.")
         _, sizes, axes = np.linalg.svd(rows, full_matrices=False)
         rows = sizes[:q, None] * axes[:q]
-    spread, vectors = np.linalg.eigh(right[:q] @ uncertainty.cov @ right[:q].T)
-    if not spread[0] > 1e-13 * spread[-1]:  # more restrictions than a sandwich has clusters
+    if not np.isfinite(uncertainty.cov).all() or not uncertainty.can_test(right[:q]):
         return JointTest(np.nan, np.nan, q, np.nan)
+    spread, vectors = np.linalg.eigh(right[:q] @ uncertainty.cov @ right[:q].T)
     wald = float(np.sum((along / values[:q] @ vectors) ** 2 / spread))
     if not use_f:
         return chi2_test(wald, q)
-    multiplier, df = uncertainty.joint(rows)
-    return JointTest(multiplier * wald / q, f_pvalue(multiplier * wald / q, q, df), q, df)
+    statistic, df, pvalue = uncertainty.f_test(rows, wald)
+    return JointTest(statistic, pvalue, q, df)
+
+
+def wald_test(uncertainty: Uncertainty, matrix: Array, constants: Array, use_f: bool | None) -> JointTest:
+    """Test Lβ = c jointly: by default by F if single tests are t tests, and by χ² if they are z tests."""
+    solution = uncertainty.fit.solution
+    if not solution.is_estimable(matrix).all():
+        return JointTest(np.nan, np.nan, len(matrix), np.nan)
+    use_f = not np.isinf(uncertainty.fixed_df) if use_f is None else use_f
+    return joint_test(uncertainty, matrix @ solution.root, matrix @ solution.coefficients - constants, use_f)
+
+
+def warn_unless_estimable(solution: Solution, matrix: Array, names: list[str]) -> None:
+    hidden = matrix[~solution.is_estimable(matrix)]
+    if len(hidden):
+        shown = listing(combination_name(row, names) for row in hidden)
+        warn(
+            f"{shown} cannot be estimated, so the test is NaN. See estimable_functions().",
+            EstimabilityWarning,
+        )
+
+
+def covariance_of(uncertainty: Uncertainty, matrix: Array) -> Array:
+    """The covariance of the rows of Lβ̂; NaN for those without a standard error."""
+    contrasts = Contrasts(uncertainty, matrix, pd.RangeIndex(len(matrix)))
+    rows = contrasts._rows + 0 * contrasts.sd[:, None]
+    cov = rows @ uncertainty.cov @ rows.T
+    return (cov + cov.T) / 2
+
+
+def partial_covariance(uncertainty: Uncertainty, names: pd.Index, matrix: Array | None, column: Any) -> Any:
+    """The covariance of some combinations, or of the coefficients in some columns."""
+    if matrix is not None:
+        if column is not None:
+            raise OptionError("Pass either r_matrix or column, not both.")
+        return covariance_of(uncertainty, matrix)
+    wanted = np.atleast_1d(column)
+    positions = wanted if wanted.dtype.kind in "iu" else names.get_indexer(wanted)
+    if (unknown := (positions < 0) & (positions is not wanted) | (positions >= len(names))).any():
+        raise OptionError(
+            f"Unknown column {listing(wanted[unknown].tolist())}. Choose from {listing(names)}."
+        )
+    cov = covariance_of(uncertainty, np.eye(len(names))[positions])
+    return cov if np.ndim(column) else float(cov[0, 0])
 
 
 def combination_name(weights: Array, names: list[str]) -> str:

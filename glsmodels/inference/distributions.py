@@ -1,12 +1,40 @@
 """Tail areas and quantiles. Infinite degrees of freedom give the normal and χ² limits."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Protocol
 
 import numpy as np
 import scipy
 
 from ..errors import OptionError
 from ..linalg.arrays import Array
+
+
+class Reference(Protocol):
+    """For each of some estimates, the distribution of its error over its standard error."""
+
+    @property
+    def df(self) -> Array:
+        """The degrees of freedom of the t distribution with the same 95% interval."""
+
+    def pvalue(self, statistic: Array) -> Array:
+        """Two-sided."""
+
+    def quantile(self, alpha: Any) -> Array:
+        """The half-width, in standard errors, of a 1 − alpha interval. Each row may have its own alpha."""
+
+
+@dataclass(frozen=True)
+class StudentT:
+    """The `Reference` of t and z tests."""
+
+    df: Array
+
+    def pvalue(self, statistic: Array) -> Array:
+        return t_pvalue(statistic, self.df)
+
+    def quantile(self, alpha: Any) -> Array:
+        return t_quantile(alpha, self.df)
 
 
 def t_pvalue(statistic: Array, df: Array) -> Array:

@@ -1,49 +1,84 @@
 """The options of a fit that bear on its tests alone."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from ..errors import OptionError, choose
+from ..errors import DataError, OptionError, choose
 from ..estimation.fit import Fit
+from ..linalg.arrays import Array
 from .sandwich import KEYWORDS, check_keywords, sandwich
-from .uncertainty import KenwardRoger, Satterthwaite, Uncertainty
+from .uncertainty import Asymptotic, KenwardRoger, KnappHartung, Satterthwaite, Supplied, Uncertainty
+
+DF_METHODS = ("auto", "satterthwaite", "kenward-roger", "knapp-hartung", "residual", "normal")
 
 
 @dataclass(frozen=True)
 class Options:
-    """The keywords of `Model.fit` of the same names, checked."""
+    """The keywords of `Model.fit` of the same names, checked. ``use_t`` in `cov_kwds` comes first."""
 
     df: str
     information: str
     cov_type: str
     cov_kwds: Any
+    use_t: bool | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.cov_kwds, Mapping | None):
             raise OptionError("cov_kwds must be a dict, as in cov_kwds={'groups': 'subject'}.")
+        keywords = dict(self.cov_kwds or {})
+        use_t = keywords.pop("use_t", None)
         vars(self).update(
-            df=choose("df", self.df, ("satterthwaite", "kenward-roger", "residual", "normal")),
-            information=choose("information", self.information, ("observed",)),
+            df=choose("df", self.df, DF_METHODS),
+            information=choose("information", self.information, ("observed", "expected")),
             cov_type=choose("cov_type", self.cov_type, KEYWORDS),
-            cov_kwds=dict(self.cov_kwds or {}),
+            cov_kwds=keywords,
+            use_t=self.use_t if use_t is None else use_t,
         )
-        check_keywords(self.cov_type, dict(self.cov_kwds or {}))
+        if not isinstance(self.use_t, bool | np.bool_ | None):
+            raise OptionError(f"use_t must be True, False or None, not {self.use_t!r}.")
+        check_keywords(self.cov_type, keywords)
+        if self.df in ("kenward-roger", "knapp-hartung") and self.cov_type != "nonrobust":
+            raise OptionError(f"df={self.df!r} has its own covariance, and needs cov_type='nonrobust'.")
+        if self.df == "normal" and self.use_t:
+            raise OptionError("df='normal' asks for z tests, and use_t=True for t tests. Leave one out.")
 
     def require_method(self, is_restricted: bool) -> None:
-        if self.df == "kenward-roger" and (not is_restricted or self.cov_type != "nonrobust"):
+        if self.df == "kenward-roger" and not is_restricted:
             raise OptionError("df='kenward-roger' needs method='reml' and cov_type='nonrobust'.")
 
     def uncertainty(self, fit: Fit) -> Uncertainty:
         """The covariance of β̂ and the distribution of its tests."""
+        own = self._by_df(fit)
+        if self.use_t is None or self.use_t != np.isinf(own.fixed_df):
+            return own
+        return replace(self, df="residual")._by_df(fit) if self.use_t else Asymptotic(own)
+
+    def _by_df(self, fit: Fit) -> Uncertainty:
         chosen = {"residual": fit.df_resid, "normal": np.inf}.get(self.df)
         if self.cov_type != "nonrobust":
             robust = sandwich(fit, self.cov_type, self.cov_kwds)
             return robust if chosen is None else Uncertainty(fit, chosen, robust.cov)
         if chosen is not None:
             return Uncertainty(fit, chosen)
+        if self.df == "knapp-hartung":
+            return KnappHartung(fit)
         if not len(fit.free):
             return Uncertainty(fit, np.inf if fit.covariance.is_exact else fit.df_resid)
         return (KenwardRoger if self.df == "kenward-roger" else Satterthwaite)(fit, np.nan)
+
+    def for_test(self, own: Uncertainty, cov_p: Array | None, use_t: bool | None) -> Uncertainty:
+        """The fit's uncertainty, with what one test asks to have otherwise."""
+        if use_t is not None and use_t == np.isinf(own.fixed_df):
+            df = "auto" if self.df == "normal" else self.df
+            own = replace(self, df=df, use_t=use_t).uncertainty(own.fit)
+        if cov_p is None:
+            return own
+        design = own.fit.solution.design
+        if cov_p.shape != (design.shape[1],) * 2 or not np.isfinite(cov_p).all():
+            raise DataError(
+                f"cov_p must be a finite covariance matrix of the {design.shape[1]} coefficients."
+            )
+        return Supplied(own, design @ cov_p @ design.T)

@@ -11,6 +11,7 @@ import numpy as np
 from ..estimation.fit import Fit, FittedRows
 from ..linalg.arrays import Array, chunks, total
 from ..linalg.lstsq import shortened
+from .distributions import Reference, StudentT, f_pvalue
 
 
 class Uncertainty:
@@ -18,6 +19,11 @@ class Uncertainty:
 
     def __init__(self, fit: Fit, df: float, cov: Array | None = None) -> None:
         self.fit, self.fixed_df, self._cov = fit, df, cov
+
+    @staticmethod
+    def scaled(fit: Fit, scale: float) -> "Uncertainty":
+        """The model's own covariance at a given σ²."""
+        return Uncertainty(fit, fit.df_resid, scale * np.eye(fit.solution.rank))
 
     @cached_property
     def cov(self) -> Array:
@@ -37,6 +43,72 @@ class Uncertainty:
     def joint(self, u: Array) -> tuple[float, float]:
         """For the F test of independent rows, a multiplier of the statistic and its denominator df."""
         return 1.0, float(self.fixed_df)
+
+    def can_test(self, u: Array) -> bool:
+        """Whether every combination of these orthonormal rows has a variance."""
+        spread = np.linalg.eigvalsh(u @ self.cov @ u.T)
+        return bool(spread[0] > 1e-13 * spread[-1])
+
+    def reference(self, u: Array) -> Reference:
+        """The distribution to which each row's t statistic is referred."""
+        return StudentT(self.df(u))
+
+    def f_test(self, u: Array, wald: float) -> tuple[float, float, float]:
+        """F, its denominator df and its p-value, from the Wald statistic of independent rows."""
+        multiplier, df = self.joint(u)
+        statistic = multiplier * wald / len(u)
+        return statistic, df, f_pvalue(statistic, len(u), df)
+
+    def notes(self, u: Array) -> list[str]:
+        """What a summary should say of the tests of these rows."""
+        return []
+
+
+class Supplied(Uncertainty):
+    """The user's own covariance, with the degrees of freedom of the fit's."""
+
+    def __init__(self, own: Uncertainty, cov: Array) -> None:
+        super().__init__(own.fit, own.fixed_df, cov)
+        self.own = own
+
+    def df(self, u: Array) -> Array:
+        return self.own.reference(u).df
+
+    def joint(self, u: Array) -> tuple[float, float]:
+        return 1.0, self.own.f_test(u, 1.0)[1]
+
+
+class Asymptotic(Uncertainty):
+    """z and χ² tests, as statsmodels' ``use_t=False`` gives. An F test that is asked for keeps its df."""
+
+    def __init__(self, own: Uncertainty) -> None:
+        super().__init__(own.fit, np.inf)
+        self.own = own
+
+    @cached_property
+    def cov(self) -> Array:
+        return self.own.cov
+
+    def variance(self, u: Array) -> Array:
+        return self.own.variance(u)
+
+    def can_test(self, u: Array) -> bool:
+        return self.own.can_test(u)
+
+    def f_test(self, u: Array, wald: float) -> tuple[float, float, float]:
+        return self.own.f_test(u, wald)
+
+
+class KnappHartung(Uncertainty):
+    """Estimates a scale from the residuals even where Σ is exact."""
+
+    def __init__(self, fit: Fit) -> None:
+        scale = np.nan if fit.solution.is_perfect else fit.solution.rss / (fit.df_resid or np.nan)
+        super().__init__(fit, fit.df_resid, scale * np.eye(fit.solution.rank))
+
+    @property
+    def description(self) -> str:
+        return f"Knapp–Hartung, {super().description}"
 
 
 class Satterthwaite(Uncertainty):
