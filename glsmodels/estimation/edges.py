@@ -25,6 +25,8 @@ class Point:
     converged: bool = False
     iterations: int = 0
     hessian: Array | None = None
+    #: Whether Newton's method gave way to Nelder–Mead.
+    used_simplex: bool = False
 
 
 class Surface:

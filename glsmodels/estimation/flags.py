@@ -21,6 +21,11 @@ _MEANINGS = {
     IDLE: "Without effect, as its term has no variance: {}.",
 }
 
+SIMPLEX_NOTE = (
+    "Newton's method stopped at a kink of the likelihood or beside a singular Σ, and Nelder–Mead finished the "
+    "search. Intervals and degrees of freedom that rest on the likelihood's curvature are approximate."
+)
+
 
 def describe_flags(flags: dict[str, str]) -> dict[str, str]:
     """A sentence for each kind of flag that occurs."""

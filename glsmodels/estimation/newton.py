@@ -121,7 +121,7 @@ def _simplex(surface: Surface, point: Point) -> Point:
     best = surface.at(moved(point.theta, free, found.x))
     around = [surface.at(moved(best.theta, i, move)).value for i in free for move in (1e-3, -1e-3)]
     is_inside = np.isfinite(around).all() and min(around) > best.value - 1e-6
-    return replace(best, converged=bool(found.success and is_inside))
+    return replace(best, converged=bool(found.success and is_inside), used_simplex=True)
 
 
 def _downhill(gradient: Array, hessian: Array, radius: float) -> Array:
