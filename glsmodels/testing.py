@@ -15,7 +15,7 @@ from .linalg.arrays import Array
 from .linalg.lstsq import Solution
 from .model import GLS
 from .sigma.families.known import Known
-from .sigma.structure import Structure
+from .sigma.structure import Sources, Structure
 
 MOST_ROWS = 1200  # the checks are dense
 
@@ -87,9 +87,7 @@ def _dense(sample: Sample, theta: Array) -> Array:
     matrix = sample.covariance.at(theta).matrix(sample.rows)
     _require(np.isfinite(matrix).all(), "the matrix has entries that are not finite")
     _require(np.allclose(matrix, matrix.T, rtol=1e-10, atol=0), "cov(a, b) is not symmetric")
-    if any(
-        leaf.structure.vecchia_neighbors for leaf in sample.covariance.kernels
-    ):  # an approximation is its own standard
+    if sample.solver.problem.is_approximate:  # an approximation is its own standard
         root = sample.solver.factor(theta).color(np.eye(sample.nobs))
         return root @ root.T
     _close(sample.covariance.at(theta).variance(sample.rows), matrix.diagonal(), "the variance of a row")
@@ -163,7 +161,7 @@ def _check_rows(
             covariance.at(theta).matrix(part.rows), matrix[np.ix_(rows, rows)], f"after {what}, the matrix"
         )
         _check_factor(part, theta, _dense(part, theta), random)
-    if not any(leaf.is_positional for leaf in covariance.structures):
+    if not any(map(_is_positional, covariance.structures, sample.selection.columns)):
         complete = frame if sample.selection.kept is None else frame.iloc[sample.selection.kept]
         order = random.permutation(n)
         shuffled = _sample(structure, complete.iloc[order])
@@ -172,6 +170,11 @@ def _check_rows(
             matrix[np.ix_(order, order)],
             "on shuffled data, the matrix",
         )
+
+
+def _is_positional(structure: Structure, columns: Sources) -> bool:
+    """Whether it reads something of the rows that no column holds, such as their order."""
+    return len(columns) > len(structure.roles())
 
 
 def _is_importable(structure: Structure) -> bool:

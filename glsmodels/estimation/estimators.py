@@ -12,10 +12,10 @@ from ..errors import DataError, SigmaError
 from ..linalg.arrays import Array
 from ..linalg.factor import Factor
 from ..linalg.lstsq import Solution, independent_columns, stacked, triangle
-from ..sigma.naming import theta_from
+from ..sigma.naming import singular_parameters, theta_from
 from .edges import Point, Surface
 from .fit import Fit
-from .flags import flags
+from .flags import BOUNDARY, flags
 from .likelihood import Likelihood
 from .newton import descend
 from .progress import Progress
@@ -125,16 +125,14 @@ def _conclude(data: Dataset, likelihood: Likelihood, optimum: Point) -> Fit:
     # An optimum among matrices that are singular to working precision is an optimum of rounding errors.
     if any(likelihood.pool.map(methodcaller("is_singular", theta))):
         optimum = replace(optimum, converged=False)
-    for leaf in covariance.leaves:
-        if leaf.slots:
-            leaf.at(theta).verify(optimum.converged)
+    singular = singular_parameters(covariance, theta, optimum.converged)
     if len(relative := covariance.space.relative):  # the scale is the variance of the first term that has any
         kernel = covariance.at(theta)
         theta[relative] -= np.log(
             next(weight for term in covariance.terms if (weight := kernel.stated_weight(term)))
         )
     logdet, solution = likelihood.solution(theta)
-    found = flags(likelihood, covariance, replace(optimum, theta=theta))
+    found = flags(likelihood, covariance, replace(optimum, theta=theta)) | dict.fromkeys(singular, BOUNDARY)
     return Fit(
         data,
         likelihood.is_restricted,

@@ -8,7 +8,7 @@ import scipy
 from numpy.linalg import LinAlgError
 
 from ..linalg.arrays import Array
-from ..solvers.pieces import moved
+from ..linalg.differences import moved
 from .edges import Point, Surface
 
 MOST_ITERATIONS = 200

@@ -18,6 +18,8 @@ from ..errors import DataError, LimitError, import_extra
 from ..linalg.arrays import Array
 from ..linalg.grouping import representatives
 from ..sigma.covariance import Covariance
+from ..sigma.families.known import Variances
+from ..sigma.families.variance import VarianceFunction
 from ..sigma.structure import Sources, Structure
 from ..solvers.pieces import Piece
 from .likelihood import Pool
@@ -238,9 +240,9 @@ def _group_key(structures: list[Structure]) -> list:
     """The columns that every correlated structure groups by."""
     keys = []
     for structure in structures:
-        if structure.is_scaling and structure.is_positional:
+        if isinstance(structure, Variances) and structure.is_positional:
             raise LimitError("With a Dask frame, variances must be a column: a vector has no partitions.")
-        if not structure.is_scaling:
+        if not isinstance(structure, VarianceFunction):
             if "group" not in structure.roles():
                 raise LimitError(
                     f"{structure} links all rows, so they cannot be split into partitions. "

@@ -14,8 +14,8 @@ from ..linalg.arrays import Array
 from ..sigma.covariance import Covariance
 from ..sigma.rows import Table
 from ..sigma.structure import Structure
-from ..solvers.pieces import Solver
-from ..solvers.table import plan
+from ..solvers.solver import Solver
+from ..solvers.table import solver_for
 from .likelihood import Pool
 
 T = TypeVar("T")
@@ -101,7 +101,7 @@ class Sample:
 
     @cached_property
     def solver(self) -> Solver:
-        return plan(self.covariance, self.rows)
+        return solver_for(self.covariance, self.rows)
 
     def residual(self, coefficients: Array) -> Array:
         return self.z @ np.append(-coefficients, 1)

@@ -9,10 +9,10 @@ from numpy.linalg import LinAlgError
 
 from ..errors import SigmaError
 from ..linalg.arrays import Array
+from ..linalg.differences import moved
 from ..linalg.grouping import argsort, renumber, run_positions, run_starts
 from ..linalg.lstsq import Solution, independent_columns
 from ..sigma.parameters import Space
-from ..solvers.pieces import moved
 from .edges import Point, Surface
 from .likelihood import Likelihood, Pool
 from .newton import descend
@@ -59,7 +59,7 @@ def best_optimum(likelihood: Likelihood, sample: Sample, start: Array) -> Point:
 
 
 def _has_kinks(sample: Sample) -> bool:
-    return any(leaf.structure.has_kinks for leaf in sample.covariance.leaves)
+    return sample.covariance.space.has_kinks
 
 
 def _starts(surface: Surface, sample: Sample, start: Array, count: int) -> list[Array]:

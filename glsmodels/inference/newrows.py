@@ -16,8 +16,8 @@ from ..linalg.arrays import Array
 from ..sigma.covariance import Covariance
 from ..sigma.families.components import Identity
 from ..sigma.families.known import Known
-from ..sigma.rows import Rows, Table
-from ..sigma.structure import Sources
+from ..sigma.rows import Table
+from ..sigma.structure import Correlation, Sources
 
 
 def design_rows(design: Design, frame: pd.DataFrame) -> Array:
@@ -65,13 +65,13 @@ class NewRows:
         columns: list[Sources | None] = []
         for structure, original in zip(self.covariance.structures, self.fit.covariance.structures):
             try:
-                if structure.is_correlation:
+                if isinstance(structure, Correlation):
                     columns.append(
                         None if structure.by is None else {"by": read_labels(self.frame, structure.by)}
                     )
                 else:
                     columns.append(
-                        structure.replace(group=None).sources(self.frame, new=structure is original)
+                        structure._replace(group=None).sources(self.frame, new=structure is original)
                     )
             except DataError as error:
                 remedy = ", or pass their variances as sigma=" * isinstance(structure, Known)
@@ -95,8 +95,8 @@ class NewRows:
             return None
         old = self.fit.on(self.fit.data.around(self.frame))
         both = [
-            new and structure.extend(own, new)
-            for structure, own, new in zip(structures, old.sample.selection.columns, columns)
+            new and {role: column.followed_by(new[role]) for role, column in own.items()}
+            for own, new in zip(old.sample.selection.columns, columns)
         ]
         fitted = np.append(old.fitted, self.fitted[rows]) if linked.uses_fitted else None
         return old, rows, linked.rows(both, old.sample.nobs + len(rows), fitted)
@@ -117,10 +117,5 @@ class FittedAgain(NewRows):
         return (
             self.fit.on(self.sample),
             rows,
-            renamed(self.sample.rows[np.tile(rows, 2)], np.arange(2 * len(rows))),
+            self.sample.rows[np.tile(rows, 2)].numbered(np.arange(2 * len(rows))),
         )
-
-
-def renamed(table: Table, row: Array) -> Table:
-    """The same features, as other rows."""
-    return Table([Rows(dict(part.items()) | {"row": row}) for part in table.parts])

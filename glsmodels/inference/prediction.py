@@ -9,9 +9,9 @@ import pandas as pd
 from ..errors import EstimabilityWarning, listing, warn
 from ..linalg.arrays import Array
 from ..linalg.lstsq import Solution
+from ..solvers.conditioning import Targets
 from .distributions import t_quantile
-from .kriging import explain
-from .newrows import NewRows, renamed
+from .newrows import NewRows
 from .uncertainty import Satterthwaite, Uncertainty, chi2_df
 
 STEP = 1e-5
@@ -64,7 +64,8 @@ class Prediction:
         if self._joined:
             old, rows, joint = self._joined
             data = np.column_stack([old.sample.z[:, :-1], old.residual]) if with_data else old.sample.z[:, :0]
-            explained, carried[rows] = explain(old, self._linked, joint, data, thetas)
+            targets = Targets(self._linked, joint, self._linked.blocks(joint), data, thetas)
+            explained, carried[rows] = old.sample.solver.condition(targets)
             signal[:, rows] = np.maximum(self._shared(thetas)[:, rows] - explained, 0)
         return signal, carried
 
@@ -74,7 +75,7 @@ class Prediction:
         if self._joined:
             old, rows, joint = self._joined
             new = joint.take(slice(old.sample.nobs, None))
-            twin = renamed(new, np.full(len(rows), -1))
+            twin = new.numbered(np.full(len(rows), -1))
             out[:, rows] = [self._linked.at(theta).cov(new, twin) for theta in thetas]
         return out
 

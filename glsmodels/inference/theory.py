@@ -18,7 +18,7 @@ def dense_v(rows: FittedRows, positions: Array | None, step: str, remedy: str) -
     """V among some rows, or all."""
     table = rows.sample.rows.take(positions)
     require_memory(5 * len(table) ** 2, f"{step} of {len(table):,} rows", remedy)
-    if any(leaf.structure.vecchia_neighbors for leaf in rows.sample.covariance.kernels) and positions is None:
+    if rows.sample.solver.problem.is_approximate and positions is None:
         root = rows.factor.color(np.eye(len(table)))  # the approximation, which is what was fitted
         return root @ root.T
     return rows.kernel.matrix(table)

@@ -11,7 +11,7 @@ import pandas as pd
 from ..errors import OptionError, listing, require_whole
 from ..estimation.fit import Fit
 from ..estimation.flags import describe_flags
-from ..sigma.naming import labels
+from ..sigma.naming import matrices
 from .tables import Summary, Table, fixed, number, pvalue
 
 if TYPE_CHECKING:
@@ -57,7 +57,7 @@ def _description(fit: "Results") -> list[tuple[str, str]]:
         ("Σ", "Identity (independent rows, equal variance)" if model.sigma is None else str(model.structure))
     )
     for structure in covariance.structures:
-        rows += structure.describe().items()
+        rows += structure.describe().notes.items()
     if not covariance.is_exact:
         rows.append(
             ("Scale", f"estimated, σ² = {number(fit.scale, 5)} (σ = {number(math.sqrt(fit.scale), 5)})")
@@ -100,11 +100,11 @@ def _coefficients(frame: pd.DataFrame, alpha: float, fit: "Results", title: str 
 
 def _sigma_tables(fit: "Results", alpha: float) -> list[Table]:
     estimate, values = fit._fit, fit.sigma_params
-    matrices = _matrices(estimate)
-    if matrices:
+    shown = _matrices(estimate)
+    if shown:
         values = values[[not re.search(r"(^|\.)(sd|corr)\[", name) for name in values.index]]
     if not len(values):
-        return matrices
+        return shown
     limits, rows = fit.sigma_conf_int(alpha), []
     for name, value in values.items():
         lower, upper = limits.loc[name]
@@ -114,20 +114,16 @@ def _sigma_tables(fit: "Results", alpha: float) -> list[Table]:
     headers = ["", "estimate", *_limits(alpha), ""]
     if not any(row[-1] for row in rows):
         rows, headers = [row[:-1] for row in rows], headers[:-1]
-    return [*matrices, Table(rows, headers, "Parameters of Σ")]
+    return [*shown, Table(rows, headers, "Parameters of Σ")]
 
 
 def _matrices(estimate: Fit) -> list[Table]:
     """Standard deviations beside the lower triangle of the correlations, in as many tables as it takes."""
-    covariance, tables = estimate.covariance, []
-    kernel = covariance.at(estimate.theta)
-    for i, leaf in enumerate(covariance.leaves):
-        weight = next(kernel.stated_weight(term) for term in covariance.terms if i in term.leaves)
-        frame = kernel.structure(i).report_matrix(estimate.scale * weight)
-        if frame is None:
-            continue
-        names, values = [str(name) for name in frame.index], frame.to_numpy()
-        title = f"{labels(covariance)[leaf.part]}{leaf.suffix}: standard deviations and correlations"
+    tables = []
+    for matrix in matrices(estimate.covariance, estimate.theta, estimate.scale):
+        names, sd = [str(name) for name in matrix.cov.index], np.sqrt(np.diag(matrix.cov))
+        values = np.column_stack([sd, matrix.cov / np.outer(sd, sd)])
+        title = f"{matrix.title}: standard deviations and correlations"
         width = max(1, (68 - max(map(len, names))) // (2 + max(6, *map(len, names))))
         for start in range(0, max(len(names) - 1, 1), width):
             columns = range(start, min(start + width, len(names) - 1))

@@ -14,9 +14,12 @@ from ..data.columns import Column
 from ..errors import SigmaError, listing
 from ..linalg.arrays import Array
 from ..linalg.grouping import argsort, connect, joint_codes, run_starts, sort_order
+from .families.known import Known
+from .families.variance import FollowsCovariate, VarianceFunction
+from .forms.entries import Form
 from .parameters import Log, Parameter, Space
-from .rows import Rows, Table
-from .structure import Sources, Structure, group_codes, level_name
+from .rows import ROW, Rows, Table, columns_of, features, row_numbers
+from .structure import Correlation, Sources, Structure, group_codes, level_name
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,7 @@ class Leaf:
     def at(self, theta: Array) -> Structure:
         if not self.slots:
             return self.structure
-        return self.structure.replace(
+        return self.structure._replace(
             **{name: p.link.value(theta[at]) for name, (p, at) in self.slots.items()}
         )
 
@@ -75,7 +78,7 @@ class Covariance:
         columns: list[Sources],
         response: Array,
     ) -> None:
-        self.uses_fitted = any(s.uses_fitted for s in structures)
+        self.uses_fitted = any(map(_uses_fitted, structures))
         self.structures = [s.learn(_with_fitted(s, c, response)) for s, c in zip(structures, columns)]
         self.levels = [c["by"].used_levels() if "by" in c else None for c in columns]
         self._parameters: list[Parameter] = []
@@ -84,7 +87,9 @@ class Covariance:
         self.is_exact = any(term.is_exact for term in self.terms)
         self.is_sum = len(products) > 1
         self._set_space([])
-        if len(self.terms) > 1 or any(leaf.slots and leaf.structure.has_log_offset for leaf in self.leaves):
+        if len(self.terms) > 1 or any(
+            leaf.slots and isinstance(leaf.structure, FollowsCovariate) for leaf in self.leaves
+        ):
             self._weigh(self.rows(columns, len(response), np.ones(len(response))))
 
     def _claim(self, parameter: Parameter) -> Any:
@@ -100,9 +105,9 @@ class Covariance:
             for name, p in parameters.items()
             if getattr(structure, name) is not None
         }
-        structure = structure.replace(**fixed)
+        structure = structure._replace(**fixed)
         copies: list[tuple[int | None, str]] = [(None, "")]
-        if levels is not None and not structure.is_scaling:
+        if levels is not None and not isinstance(structure, VarianceFunction):
             copies = [(i, f"[{level_name(level)}]") for i, level in enumerate(levels)]
         free = {name: p for name, p in parameters.items() if name not in fixed}
         return [
@@ -112,10 +117,10 @@ class Covariance:
 
     def _terms(self, product: tuple[int, ...]) -> list[Term]:
         choices = [[i for i, leaf in enumerate(self.leaves) if leaf.part == part] for part in product]
-        is_exact = any(self.structures[part].is_exact for part in product)
+        is_exact = any(isinstance(s := self.structures[part], Known) and s.exact for part in product)
         terms = []
         for chosen in itertools.product(*choices):
-            scalings = tuple(i for i in chosen if self.leaves[i].structure.is_scaling)
+            scalings = tuple(i for i in chosen if isinstance(self.leaves[i].structure, VarianceFunction))
             terms.append(Term(tuple(i for i in chosen if i not in scalings), scalings, is_exact))
         return terms
 
@@ -134,8 +139,7 @@ class Covariance:
         self._set_space([] if self.is_exact else [term.slot for term in self.terms if term.slot is not None])
 
     def _set_space(self, relative: list[int]) -> None:
-        searches = max((leaf.structure.searches for leaf in self.leaves if leaf.slots), default=1)
-        self.space = Space.of(self._parameters, relative, searches)
+        self.space = Space.of(self._parameters, relative)
 
     def only(self, terms: Sequence[Term]) -> "Covariance":
         """Some of the terms, with the same θ."""
@@ -195,14 +199,14 @@ class Covariance:
         """The features of complete rows; a structure whose columns are None gets none."""
         parts, row = [], np.arange(size)
         for structure, own, levels in zip(self.structures, columns, self.levels):
-            features = {}
-            if own is not None and not (variances_only and structure.is_correlation):
-                features = structure.features(_with_fitted(structure, own, fitted))
+            found = {}
+            if own is not None and not (variances_only and isinstance(structure, Correlation)):
+                found = structure.features(_with_fitted(structure, own, fitted))
             if own and levels is not None:
-                features["by"] = own["by"].positions_in(levels)
-            if own and not structure.is_scaling and ("group" in own or "by" in own):
-                features["group"] = group_codes(own)
-            parts.append(Rows({**features, "row": row}))
+                found["by"] = own["by"].positions_in(levels)
+            if own and not isinstance(structure, VarianceFunction) and ("group" in own or "by" in own):
+                found["group"] = group_codes(own)
+            parts.append(Rows({**found, ROW: row}))
         return Table(parts)
 
     def groups(self, rows: Table, term: Term) -> Array:
@@ -219,8 +223,8 @@ class Covariance:
 
     def keys(self, rows: Table) -> list[Array]:
         """The features that order rows within a block."""
-        features = (item for part in self.parts for item in rows.parts[part].items())
-        return [key for name, values in features if name != "row" for key in columns_of(values)]
+        found = (values for part in self.parts for values in features(rows.parts[part]).values())
+        return [key for values in found for key in columns_of(values)]
 
     def order(self, rows: Table, blocks: Array) -> Array | None:
         """The order in which rows are factored, or None if they are in it."""
@@ -239,13 +243,17 @@ class Kernel:
 
     def __init__(self, covariance: Covariance, theta: Array) -> None:
         self.covariance, self.theta = covariance, theta
-        self._structures: dict[int, Any] = {}
+        self._forms: dict[int, Form] = {}
 
-    def structure(self, leaf: int) -> Any:
+    def structure(self, leaf: int) -> Structure:
         """A leaf's structure with its parameters filled in."""
-        if leaf not in self._structures:
-            self._structures[leaf] = self.covariance.leaves[leaf].at(self.theta)
-        return self._structures[leaf]
+        return self.covariance.leaves[leaf].at(self.theta)
+
+    def form(self, leaf: int) -> Any:
+        """A leaf's form."""
+        if leaf not in self._forms:
+            self._forms[leaf] = self.structure(leaf).form()
+        return self._forms[leaf]
 
     def weight(self, term: Term) -> float:
         """The term's variance, relative to the scale."""
@@ -254,12 +262,12 @@ class Kernel:
         else:
             weight = term.unit * np.exp(self.theta[term.slot])
         if term.remainder_of is not None:
-            weight *= 1 - self.structure(term.remainder_of).shared_covariance
+            weight *= 1 - self.form(term.remainder_of).matrix[0, 0]
         return weight
 
     def log_offset(self, term: Term) -> float:
         """The log of the factor that a term's variance functions leave to its weight."""
-        return sum(self.structure(i).log_offset for i in term.scalings)
+        return sum(self.form(i).log_offset for i in term.scalings)
 
     def stated_weight(self, term: Term) -> float:
         """The weight for the variance functions as documented, unless that would overflow, as with years."""
@@ -272,20 +280,20 @@ class Kernel:
         for i in term.leaves:
             leaf = self.covariance.leaves[i]
             if i in term.scalings:
-                factors.append(self.structure(i).variance(rows.parts[leaf.part]))
+                factors.append(self.form(i).variance(rows.parts[leaf.part]))
             elif leaf.level is not None:
                 factors.append(1.0 * (rows.parts[leaf.part].by == leaf.level))
         return reduce(np.multiply, factors) if factors else 1.0
 
     def variance(self, rows: Table, terms: Sequence[Term] | None = None) -> Array:
         """The diagonal of V, or of some of its terms."""
-        total = np.zeros(rows.parts[0].row.shape)
+        total = np.zeros(rows.shape)
         for term in self.covariance.terms if terms is None else terms:
             variance = _times(self.weight(term), self.scaling(term, rows))
             for i in term.kernels:
-                if not self.structure(i).is_correlation:
+                if not isinstance(self.covariance.leaves[i].structure, Correlation):
                     part = rows.parts[self.covariance.leaves[i].part]
-                    variance = variance * self.structure(i).cov(part, part)
+                    variance = variance * self.form(i).cov(part, part)
             total += variance
         return total
 
@@ -308,7 +316,7 @@ class Kernel:
         for i in term.kernels:
             part = self.covariance.leaves[i].part
             left, right = a.parts[part], b.parts[part]
-            value = _times(value, self.structure(i).cov(left, right))
+            value = _times(value, self.form(i).cov(left, right))
             if "group" in left and not left.remember(right, "one group", _one_group):
                 value = value * left.same(right, "group")
         return value
@@ -320,15 +328,19 @@ def _times(a: Any, b: Any) -> Any:
 
 
 def _shape(a: Rows, b: Rows) -> Any:
-    return np.broadcast_shapes(a.row.shape, b.row.shape)
+    return np.broadcast_shapes(row_numbers(a).shape, row_numbers(b).shape)
 
 
 def _one_group(a: Rows, b: Rows) -> Any:
     return (a.group == b.group).all()
 
 
+def _uses_fitted(structure: Structure) -> bool:
+    return isinstance(structure, FollowsCovariate) and structure.on is None
+
+
 def _with_fitted(structure: Structure, columns: Sources, fitted: Array | None) -> Sources:
-    if structure.uses_fitted:
+    if _uses_fitted(structure):
         return {**columns, "on": Column("the fitted value", "float", fitted)}
     return columns
 
@@ -366,8 +378,3 @@ def _shown(column: Column, row: int) -> str:
     return (
         listing(column.values[row]) if np.ndim(column.values) > 1 else listing(column[row : row + 1].labels())
     )
-
-
-def columns_of(values: Array) -> Array:
-    """A feature as a sequence of vectors."""
-    return values.reshape(len(values), -1).T

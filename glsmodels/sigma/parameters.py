@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..linalg.arrays import Array
+from ..linalg.differences import differences, slopes
 
 #: A parameter's field: None to estimate it, or its value.
 Value = Any
@@ -28,6 +29,23 @@ class Link:
         """The inverse; NaN outside the domain."""
         raise NotImplementedError
 
+    def tangents(self, theta: Any) -> Array:
+        """The derivative of the value in each element of θ, on a first axis."""
+        return slopes(self.value, theta, _axes(theta))
+
+    def curvature(self, theta: Any, weights: Array) -> Array:
+        """The Hessian in θ of a weighted sum of the value's elements."""
+
+        def weighted(point: Array) -> Array:
+            return np.sum(weights * self.value(point.reshape(np.shape(theta))))
+
+        point = np.atleast_1d(theta)
+        return differences(weighted, point, np.arange(len(point)), weighted(point), 1e-3, True)[1]
+
+
+def _axes(theta: Any) -> Array:
+    return np.eye(len(theta)) if np.ndim(theta) else np.ones(1)
+
 
 @dataclass(frozen=True)
 class Linear(Link):
@@ -42,6 +60,9 @@ class Linear(Link):
     def theta(self, value: Any) -> Any:
         return value / self.unit
 
+    def tangents(self, theta: Any) -> Array:
+        return self.unit * _axes(theta)
+
 
 @dataclass(frozen=True)
 class Log(Link):
@@ -55,6 +76,9 @@ class Log(Link):
 
     def theta(self, value: Any) -> Any:
         return np.log(value / self.unit)
+
+    def tangents(self, theta: Any) -> Array:
+        return self.value(theta) * _axes(theta)
 
 
 @dataclass(frozen=True)
@@ -74,6 +98,9 @@ class Logit(Link):
     def theta(self, value: Any) -> Any:
         return np.log(np.subtract(value, self.low)) - np.log(np.subtract(self.high, value))
 
+    def tangents(self, theta: Any) -> Array:
+        return (self.high - self.low) / (2 + 2 * np.cosh(theta)) * _axes(theta)
+
 
 FISHER = Logit(-1.0, 1.0)
 
@@ -91,6 +118,10 @@ class Parameter:
     edges: tuple[float, float] = (-25.0, 25.0)
     tries: Sequence[float] = ()
     size: int | None = None
+    #: From how many starts to optimise, where that is cheap.
+    searches: int = 1
+    #: Whether the likelihood has optima so close together that a subsample cannot tell them apart.
+    has_kinks: bool = False
 
 
 def coefficient(tries: Sequence[float] = (), size: int | None = None, link: Link = FISHER) -> Parameter:
@@ -108,7 +139,8 @@ def share(start: float, tries: Sequence[float] = ()) -> Parameter:
 def _declare(parameter: Parameter) -> Any:
     if not np.isfinite(parameter.start) or not getattr(parameter.link, "unit", 1) > 0:
         raise ValueError(f"start must be strictly {parameter.link.domain}")
-    return dataclasses.field(default=None, metadata={"parameter": parameter})
+    # Nothing is known of the likelihood of a user's own structure.
+    return dataclasses.field(default=None, metadata={"parameter": dataclasses.replace(parameter, searches=4)})
 
 
 def positive(start: float = 1.0) -> Any:
@@ -182,12 +214,16 @@ class Space:
     relative: Array
     #: How many of the tried points are worth refining.
     searches: int
+    has_kinks: bool
 
     @classmethod
-    def of(cls, parameters: Sequence[Parameter], relative: Sequence[int], searches: int) -> "Space":
+    def of(cls, parameters: Sequence[Parameter], relative: Sequence[int]) -> "Space":
         flat = [p for p in parameters for _ in range(1 if p.size is None else p.size)]
         start, lower, upper = np.array([(p.start, *p.edges) for p in flat]).reshape(-1, 3).T
-        return cls(start, lower, upper, [p.tries for p in flat], np.array(relative, np.intp), searches)
+        searches, has_kinks = max((p.searches for p in flat), default=1), any(p.has_kinks for p in flat)
+        return cls(
+            start, lower, upper, [p.tries for p in flat], np.array(relative, np.intp), searches, has_kinks
+        )
 
     def at_edge(self, theta: Array) -> Array:
         """Which parameters sit on an edge."""

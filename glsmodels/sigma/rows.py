@@ -1,17 +1,20 @@
 """The features of rows, as structures see them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from ..linalg.arrays import Array
 
+#: The feature that tells rows apart, under a name that no field can have.
+ROW = "row number"
+
 
 class Rows:
     """One structure's features, an attribute each. Indexing applies to all of them, on first use.
 
-    Every set of rows has ``row``, which tells rows apart, and a grouped structure's has ``group``.
+    A grouped structure's rows have ``group``.
     """
 
     def __init__(self, arrays: dict[str, Array], keys: tuple = ()) -> None:
@@ -35,10 +38,6 @@ class Rows:
     def __reduce__(self) -> tuple:
         return Rows, (self._arrays, self._keys)
 
-    def items(self) -> Iterator[tuple[str, Array]]:
-        """The name and values of each feature."""
-        return ((name, getattr(self, name)) for name in self._arrays)
-
     def remember(self, other: "Rows", name: str, compute: Callable[["Rows", "Rows"], Array]) -> Array:
         """``compute(self, other)``, kept between evaluations: for what no parameter changes."""
         if name not in self._memo or self._memo[name][0] is not other:
@@ -48,11 +47,26 @@ class Rows:
             self._memo[name] = other, value
         return self._memo[name][1]
 
-    def same(self, other: "Rows", feature: str = "row") -> Array:
+    def same(self, other: "Rows", feature: str = ROW) -> Array:
         """Where two sets of rows agree in a feature; by default, where they are the same row."""
         return self.remember(
             other, f"same {feature}", lambda a, b: getattr(a, feature) == getattr(b, feature)
         )
+
+
+def features(rows: Rows) -> dict[str, Array]:
+    """The features that describe rows, by name."""
+    return {name: getattr(rows, name) for name in rows._arrays if name != ROW}
+
+
+def row_numbers(rows: Rows) -> Array:
+    """What tells rows apart."""
+    return getattr(rows, ROW)
+
+
+def columns_of(values: Array) -> Array:
+    """A feature as a sequence of vectors."""
+    return values.reshape(len(values), -1).T
 
 
 class Table:
@@ -62,7 +76,11 @@ class Table:
         self.parts = parts
 
     def __len__(self) -> int:
-        return len(self.parts[0].row)
+        return len(row_numbers(self.parts[0]))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return row_numbers(self.parts[0]).shape
 
     def __getitem__(self, key: Any) -> "Table":
         return Table([rows[key] for rows in self.parts])
@@ -71,4 +89,14 @@ class Table:
         """Like indexing, but done now, so that it is done once."""
         if key is None:
             return self
-        return Table([Rows(dict(rows[key].items())) for rows in self.parts])
+        part = self[key]
+        return part.numbered(row_numbers(part.parts[0]))
+
+    def numbered(self, numbers: Array) -> "Table":
+        """The same features, as other rows."""
+        return Table([Rows(features(rows) | {ROW: numbers}) for rows in self.parts])
+
+    def changed(self, part: int, **changes: Array) -> "Table":
+        """With other values for some features of one structure."""
+        own = Rows(features(self.parts[part]) | changes | {ROW: row_numbers(self.parts[part])})
+        return Table([own if i == part else rows for i, rows in enumerate(self.parts)])

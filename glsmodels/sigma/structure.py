@@ -1,23 +1,23 @@
 """The interface of a covariance structure, and sums and products of structures."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import MISSING, Field, dataclass, field, fields
-from typing import Any, ClassVar, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from ..data.columns import Column, Names
 from ..data.frames import read, read_labels, read_numbers
+from ..data.selection import Sources
 from ..errors import SigmaError
 from ..linalg.arrays import Array
-from ..linalg.factor import Factor
 from ..linalg.grouping import joint_codes
+from .forms.entries import Entries, Form
 from .parameters import Link, Parameter
 from .rows import Rows
 
-#: The columns that a structure reads, by the field that names them.
-Sources = Mapping[str, Column]
 #: Parameters as users read them: name → (value, the link on whose scale its interval is symmetric).
 Report = dict[str, tuple[float, Link]]
 #: Given keys and a reason, raises an error that shows two rows of a group with equal keys, if any.
@@ -27,6 +27,13 @@ Refuse = Callable[[Array, str], None]
 def learnt(default: Any = None) -> Any:
     """A field that `Structure.learn` fills in."""
     return field(default=default, init=False, repr=False, compare=False)
+
+
+class Description(NamedTuple):
+    """A structure's `label` in the names of parameters, and `notes` for the summary."""
+
+    label: str
+    notes: Mapping[str, str] = {}
 
 
 @dataclass(frozen=True)
@@ -59,19 +66,6 @@ class Structure:
 
     by: Names | None = field(default=None, kw_only=True)
 
-    #: It multiplies other structures by s(a)·s(b), and on its own is diagonal.
-    is_scaling: ClassVar[bool] = False
-    #: Every variance is 1, so a new row's variance needs no columns.
-    is_correlation: ClassVar[bool] = False
-    #: It is stationary in ``time``, and given the row before, a row is independent of all earlier ones.
-    is_markov: ClassVar[bool] = False
-    #: Two different rows of a group always have the same covariance.
-    is_exchangeable: ClassVar[bool] = False
-    #: Its `log_offset` depends on its parameters.
-    has_log_offset: ClassVar[bool] = False
-    #: Its factor with noise has ``signal_variance()``, so one pass predicts any number of rows.
-    has_smoother: ClassVar[bool] = False
-
     def cov(self, a: Rows, b: Rows) -> Array:
         """The covariance between rows.
 
@@ -85,7 +79,13 @@ class Structure:
         -------
         ndarray
         """
-        raise NotImplementedError(f"{type(self).__name__} must define cov(a, b).")
+        if type(self).form is Structure.form:
+            raise NotImplementedError(f"{type(self).__name__} must define cov(a, b).")
+        return self.form().cov(a, b)
+
+    def form(self) -> Form:
+        """The shape of the matrix, from which a solver is chosen. By default, just the entries of `cov`."""
+        return Entries(self.cov)
 
     def __add__(self, other: "Structure") -> "Structure":
         return Sum((self, _operand(other)))
@@ -102,7 +102,7 @@ class Structure:
                 shown.append(text if item.default is MISSING else f"{item.name}={text}")
         return f"{type(self).__name__}({', '.join(shown)})"
 
-    def replace(self, **changes: Any) -> Self:
+    def _replace(self, **changes: Any) -> Self:
         """A copy with some fields changed, learnt ones included."""
         copy = object.__new__(type(self))
         vars(copy).update(vars(self), **changes)
@@ -112,9 +112,8 @@ class Structure:
         """Add the simple structures to `leaves`, and return the sum of products of their positions."""
         if any(isinstance(value, Field) for value in vars(type(self)).values()):
             raise SigmaError(f"{type(self).__name__} needs the decorator @dataclass(frozen=True).")
-        if taken := [
-            item.name for item in fields(self) if item.name != "by" and hasattr(Structure, item.name)
-        ]:
+        names = (item.name for item in fields(self) if item.name != "by")
+        if taken := [name for name in names if hasattr(Structure, name) or hasattr(Rows, name)]:
             raise SigmaError(f"Structure has its own use for the name {taken[0]!r}. Rename that field.")
         leaves.append(self)
         return [(len(leaves) - 1,)]
@@ -128,11 +127,6 @@ class Structure:
         )
         return {role: getattr(self, role) for role in declared if getattr(self, role) is not None}
 
-    @property
-    def is_positional(self) -> bool:
-        """Whether it knows rows by their place in the data, so that moving them changes Σ."""
-        return False
-
     def sources(self, data: pd.DataFrame, new: bool = False) -> dict[str, Column]:
         """The columns that the structure reads, before any row is dropped."""
         columns = {}
@@ -142,10 +136,6 @@ class Structure:
             else:
                 columns[role] = (read_numbers if isinstance(names, list | tuple) else read)(data, names)
         return columns
-
-    def extend(self, old: Sources, new: Sources) -> dict[str, Column]:
-        """The fitted rows' columns followed by new rows'."""
-        return {role: column.followed_by(new[role]) for role, column in old.items()}
 
     def learn(self, columns: Sources) -> Self:
         """A copy that knows what it needs of the fitted rows as a whole, such as their levels."""
@@ -176,75 +166,30 @@ class Structure:
         """Starting values from least-squares residuals."""
         return {}
 
-    @property
-    def searches(self) -> int:
-        """From how many starts to optimise, where that is cheap."""
-        return 4
-
-    @property
-    def has_kinks(self) -> bool:
-        """Whether the likelihood has optima so close together that a subsample cannot tell them apart."""
-        return False
-
     def report(self, variance: float) -> Report:
         """The parameters on the natural scale, when the term's variance is `variance`."""
         return {name: (getattr(self, name), p.link) for name, p in self.parameters().items()}
 
-    @property
-    def short_name(self) -> str:
-        """Its name in the names of parameters."""
-        return type(self).__name__
+    def describe(self) -> Description:
+        """How it is named and described in output."""
+        return Description(type(self).__name__)
 
-    def describe(self) -> dict[str, str]:
-        """What the summary should say that the call does not."""
-        return {}
 
-    def report_matrix(self, variance: float) -> pd.DataFrame | None:
-        """The report as standard deviations beside a correlation matrix, if it reads better so."""
-        return None
+@dataclass(frozen=True)
+class Correlation(Structure):
+    """A structure whose every variance is 1, so that a new row's variance needs no columns."""
 
-    def verify(self, converged: bool) -> None:
-        """Raise if the estimate shows that the likelihood has no maximum."""
 
-    # Fast paths
+class Tabulated(ABC):
+    """A structure whose parameters are a covariance matrix, and read best as one."""
 
-    @property
-    def is_exact(self) -> bool:
-        """Whether the entries are Σ's own, with no scale to estimate."""
-        return False
+    @abstractmethod
+    def matrix(self, variance: float) -> pd.DataFrame:
+        """The labelled covariance matrix, when the term's variance is `variance`."""
 
-    @property
-    def uses_fitted(self) -> bool:
-        """Whether the column ``on`` is the fitted values."""
-        return False
-
-    @property
-    def shared_covariance(self) -> float | None:
-        """If it is exchangeable, the covariance between two different rows of a group."""
-        return None
-
-    @property
-    def log_offset(self) -> float:
-        """The log of a factor that the entries leave out, so that they stay near 1 whatever the units."""
-        return 0.0
-
-    @property
-    def vecchia_neighbors(self) -> int | None:
-        """The number of neighbours, if the likelihood is Vecchia's approximation on ``coords``."""
-        return None
-
-    def prepare(self, rows: Rows, noisy: bool) -> Any:
-        """What `fast_factor` needs to know of these sorted rows; None if there is no fast factor."""
-        return None
-
-    def fast_factor(self, prepared: Any, noise: Array | None) -> Factor:
-        """Factor the covariance plus a diagonal of `noise`."""
-        raise NotImplementedError
-
-    @property
-    def reach_in_rows(self) -> int | None:
-        """How many rows on either side in ``time`` bear on a new row; None for all."""
-        return None
+    @abstractmethod
+    def singular(self, converged: bool) -> list[str]:
+        """The reported parameters that make the estimate singular; an error if it then is no estimate."""
 
 
 def group_codes(columns: Sources) -> Array:

@@ -10,6 +10,7 @@ import numpy as np
 from ..errors import require_memory
 from ..linalg.arrays import Array, chunks
 from ..linalg.dense import BlockDiagonal, Stack, each, factor_stack, product
+from ..linalg.differences import differences, moved
 from ..linalg.factor import Factor
 from ..linalg.grouping import (
     argsort,
@@ -22,8 +23,9 @@ from ..linalg.grouping import (
     run_starts,
 )
 from ..sigma.covariance import Covariance, Kernel
-from ..sigma.rows import Rows, Table
-from .pieces import Expansion, Piece, Request, Solver, compress, differences, moved
+from ..sigma.rows import Table
+from .pieces import Expansion, Piece, Request, compress
+from .solver import Problem, Solver
 
 KERNEL_STEP = 1e-5
 
@@ -48,8 +50,9 @@ class Batch:
 class Blocks(Solver):
     """Sorted rows in independent blocks."""
 
-    def __init__(self, covariance: Covariance, rows: Table, blocks: Array) -> None:
-        super().__init__(covariance, rows)
+    def __init__(self, problem: Problem, blocks: Array | None = None) -> None:
+        super().__init__(problem)
+        covariance, rows, blocks = self.covariance, self.rows, problem.blocks if blocks is None else blocks
         largest, k = int(np.bincount(blocks).max()), covariance.freedom
         require_memory(
             largest**2 * (8 + 3 * k if k else 5),
@@ -60,7 +63,7 @@ class Blocks(Solver):
         self.batches: list[Batch] = []
         #: For each batch, the rows of each block and its pattern.
         self.members: list[tuple[Array, Array]] = []
-        local = Table([_localise(part, blocks) for part in rows.parts])
+        local = _localised(rows, blocks)
         slots = _slots(covariance.keys(local), blocks)
         for members, shared in _layouts(slots, blocks):
             pattern = _patterns(np.where(members < 0, -1, slots[members]))
@@ -71,7 +74,9 @@ class Blocks(Solver):
                 templates = local.take(
                     shared if shared is not None else np.maximum(leaders[part], leaders[part, :1])
                 )
-                templates = Table([_numbered(rows) for rows in templates.parts])
+                templates = templates.numbered(
+                    np.broadcast_to(np.arange(templates.shape[1]), templates.shape)
+                )
                 self.batches.append(
                     Batch(templates[:, :, None], templates[:, None], leaders[part] >= 0, counts[part])
                 )
@@ -92,16 +97,12 @@ class Blocks(Solver):
         return [BlockPiece(self.covariance, self.batches, reduced)]
 
 
-def _localise(rows: Rows, blocks: Array) -> Rows:
+def _localised(rows: Table, blocks: Array) -> Table:
     """Number the groups from 0 within each block, so that like blocks look alike."""
-    features = dict(rows.items())
-    if "group" in features:
-        features["group"] = rows.group - group_minima(blocks, rows.group)[blocks]
-    return Rows(features)
-
-
-def _numbered(rows: Rows) -> Rows:
-    return Rows(dict(rows.items()) | {"row": np.broadcast_to(np.arange(rows.row.shape[1]), rows.row.shape)})
+    for i, part in enumerate(rows.parts):
+        if "group" in part:
+            rows = rows.changed(i, group=part.group - group_minima(blocks, part.group)[blocks])
+    return rows
 
 
 def _slots(keys: list[Array], blocks: Array) -> Array:

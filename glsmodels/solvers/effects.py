@@ -6,15 +6,15 @@ import numpy as np
 import scipy
 from numpy.linalg import LinAlgError
 
+from ..errors import SigmaError
 from ..linalg.arrays import Array, Sparse
 from ..linalg.factor import Factor
-from ..linalg.grouping import group_sums, joint_codes, representatives
+from ..linalg.grouping import is_nested
 from ..linalg.lowrank import LowRank, Nested
-from ..linalg.lstsq import triangle
 from ..sigma.covariance import Covariance, Kernel, Term
+from ..sigma.forms.effects import Effects, Exchangeable
 from ..sigma.rows import Table
-from .pieces import Piece, Smooth, Solver, Whole
-from .simple import Independent
+from .solver import Problem, Solver
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Effect:
     def at(self, kernel: Kernel, rows: Table) -> tuple[Array, float]:
         """Each row's loading, and the variance of the effect."""
         loading = np.ones(len(rows)) * (self.loading * np.sqrt(kernel.scaling(self.term, rows)))
-        return loading, kernel.weight(self.term) * kernel.structure(self.term.kernels[0]).shared_covariance
+        return loading, kernel.weight(self.term) * kernel.form(self.term.kernels[0]).matrix[0, 0]
 
 
 def shared_effects(covariance: Covariance, rows: Table, terms: list[Term]) -> list[Effect]:
@@ -54,8 +54,8 @@ def loadings(effects: list[Effect], kernel: Kernel, rows: Table) -> Sparse:
 class Intercepts(Solver):
     """A base plus effects: the nested ones from the finest up, then the crossed ones together."""
 
-    def __init__(self, covariance: Covariance, rows: Table, base: Solver, effects: list[Effect]) -> None:
-        super().__init__(covariance, rows)
+    def __init__(self, problem: Problem, base: Solver, effects: list[Effect]) -> None:
+        super().__init__(problem)
         self.base, self.effects = base, effects
 
     def factor(self, theta: Array) -> Factor:
@@ -66,34 +66,20 @@ class Intercepts(Solver):
         crossed = [effect for effect in self.effects if not effect.is_nested]
         return LowRank(factor, loadings(crossed, kernel, self.rows).tocsc()) if crossed else factor
 
-    def pieces(self, z: Array) -> list[Piece]:
-        """Rows alike in every feature split into their mean, and deviations that only the base touches."""
-        if len(z) < 1000 or self.base.covariance.kernels or not self._has_one_variance():
-            return super().pieces(z)
-        cells = joint_codes(self.covariance.keys(self.rows), len(z))
-        sizes, first = np.bincount(cells), representatives(cells)
-        if len(sizes) > len(z) / 2:
-            return super().pieces(z)
-        rows = self.rows.take(first)
-        means, root = group_sums(cells, z) / sizes[:, None], np.sqrt(sizes)
-        effects = [replace(effect, groups=effect.groups[first], loading=root) for effect in self.effects]
-        between = Intercepts(self.covariance, rows, Independent(self.base.covariance, rows), effects)
-        deviations = triangle(z - means.T.take(cells, axis=1).T)
-        within = _Spherical(self.base.covariance, rows.take(slice(1)), deviations, len(z) - len(sizes))
-        return [Whole(between, np.asfortranarray(means * root[:, None])), within]
 
-    def _has_one_variance(self) -> bool:
-        base = self.base.covariance
-        features = (item for part in base.parts for item in self.rows.parts[part].items())
-        return not any(np.ptp(values) for name, values in features if name not in ("row", "group"))
-
-
-class _Spherical(Smooth):
-    """The triangle of `size` independent rows, which all have the variance of `row`."""
-
-    def __init__(self, covariance: Covariance, row: Table, root: Array, size: int) -> None:
-        self.covariance, self.row, self.data, self.size = covariance, row, [root], size
-
-    def whitened(self, theta: Array) -> tuple[float, list[Array]]:
-        (variance,) = self.covariance.at(theta).variance(self.row)
-        return self.size * float(np.log(variance)), [self.data[0] / np.sqrt(variance)]
+def effects_on_base(problem: Problem) -> Solver:
+    covariance, shared = problem.covariance, problem.terms_of(Effects)
+    partial = problem.terms_of(Exchangeable)
+    rest = [term for term in covariance.terms if term not in shared]
+    rest += [replace(term, kernels=(), remainder_of=term.kernels[0]) for term in partial]
+    if not rest:
+        raise SigmaError("Random intercepts alone are singular. Add + Identity().")
+    base = problem.only(rest)
+    crossed = shared_effects(covariance, problem.rows, shared)
+    effects, blocks = [], base.blocks
+    for effect in crossed:
+        effects.append(replace(effect, is_nested=is_nested(blocks, effect.groups)))
+        blocks = effect.groups if effects[-1].is_nested else blocks
+    if not (base.correlated or partial or all(effect.is_nested for effect in effects)):
+        effects = crossed  # on a diagonal, all loadings stay sparse
+    return Intercepts(problem, base.solver(), effects)

@@ -13,13 +13,11 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ..linalg.arrays import Array, total
+from ..linalg.differences import differences
 from ..linalg.factor import Factor
 from ..linalg.grouping import argsort
 from ..linalg.lstsq import stacked, triangle
 from ..sigma.covariance import Covariance
-from ..sigma.rows import Table
-
-FEW_PARAMETERS = 4  # beyond this, differencing the whole likelihood costs more than blocks' derivatives
 
 
 @dataclass(frozen=True)
@@ -143,53 +141,17 @@ class Smooth(Piece):
         )
 
 
-def moved(theta: Array, index: int | Array, step: float | Array) -> Array:
-    """θ with a step added to some elements."""
-    theta = theta.copy()
-    theta[index] += step
-    return theta
-
-
-def differences(
-    function: Callable[[Array], Array], theta: Array, free: Array, centre: Array, step: float, symmetric: bool
-) -> tuple[Array, Array]:
-    """First and second derivatives. Mixed ones cost half, and lose an order, unless `symmetric`."""
-    up, down = (np.array([function(moved(theta, i, h)) for i in free]) - centre for h in (step, -step))
-    second = np.empty((len(free), len(free), *np.shape(centre)))
-    for i in range(len(free)):
-        second[i, i] = up[i] + down[i]
-        for j in range(i):
-            mixed = function(moved(theta, free[[i, j]], step)) - centre - up[i] - up[j]
-            if symmetric:
-                mixed = (mixed + function(moved(theta, free[[i, j]], -step)) - centre - down[i] - down[j]) / 2
-            second[i, j] = second[j, i] = mixed
-    return (up - down) / (2 * step), second / step**2
-
-
-class Solver(ABC):
-    """A way to factor V(θ) on given rows."""
-
-    def __init__(self, covariance: Covariance, rows: Table) -> None:
-        self.covariance, self.rows = covariance, rows
-
-    @abstractmethod
-    def factor(self, theta: Array) -> Factor:
-        """V at θ."""
-
-    def pieces(self, z: Array) -> list[Piece]:
-        """The rows of z, reduced as far as the structure allows."""
-        return [Whole(self, z)]
-
-
 class Whole(Smooth):
     """Rows that are whitened in full at each θ."""
 
-    def __init__(self, solver: Solver, z: Array, entries: int = 0) -> None:
-        self.solver, self.covariance = solver, solver.covariance
+    def __init__(
+        self, covariance: Covariance, factor: Callable[[Array], Factor], z: Array, entries: int = 0
+    ) -> None:
+        self.covariance, self.factor = covariance, factor
         self.data, self.size, self.entries = [z], len(z), entries
 
     def whitened(self, theta: Array) -> tuple[float, list[Array]]:
-        factor = self.solver.factor(theta)
+        factor = self.factor(theta)
         return factor.logdet, [factor.whiten(self.data[0])]
 
 

@@ -1,20 +1,25 @@
 """Rows that depend on a window of earlier rows: Markov chains, and Vecchia's approximation."""
 
 import os
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
 
-from ..errors import require_memory
+from ..errors import SigmaError, require_memory
 from ..linalg.arrays import Array, chunks
 from ..linalg.factor import Factor
-from ..linalg.grouping import joint_codes, representatives, run_starts
-from ..linalg.neighbors import conditioning_sets
+from ..linalg.grouping import argsort, representatives
+from ..linalg.neighbors import coarse_to_fine, conditioning_sets, nearest, standardised
 from ..linalg.windows import Conditional, last_whitener_rows
-from ..sigma.covariance import Covariance, Kernel, columns_of
+from ..sigma.covariance import Covariance, Kernel
 from ..sigma.rows import Table
-from .pieces import Piece, Smooth, Solver, Whole, compress
+from .blocks import Blocks
+from .conditioning import Neighbourhood, Targets
+from .parts import Parts
+from .pieces import Piece, Smooth, Whole, compress
+from .solver import Problem, Solver
 
 
 @dataclass(frozen=True)
@@ -63,13 +68,11 @@ class _Regressions:
 class Windows(Solver):
     """Rows conditioned on `windows`, a column each. Rows with the same `pattern` share a regression."""
 
-    def __init__(
-        self, covariance: Covariance, rows: Table, windows: Array, pattern: Array | None = None
-    ) -> None:
-        super().__init__(covariance, rows)
+    def __init__(self, problem: Problem, windows: Array, pattern: Array | None = None) -> None:
+        super().__init__(problem)
         self.windows, self.pattern = windows, pattern
         distinct = windows if pattern is None else windows[:, representatives(pattern)]
-        self.regressions = _Regressions(covariance, rows, distinct)
+        self.regressions = _Regressions(self.covariance, self.rows, distinct)
 
     def factor(self, theta: Array) -> Factor:
         weights = self.regressions.weights(theta)
@@ -77,7 +80,7 @@ class Windows(Solver):
 
     def pieces(self, z: Array) -> list[Piece]:
         if self.pattern is None:
-            return [Whole(self, z, self.regressions.entries)]
+            return [Whole(self.covariance, self.factor, z, self.regressions.entries)]
         return [
             _Compressed(
                 self.regressions, np.bincount(self.pattern), *compress(z, self.windows.T, self.pattern)
@@ -96,28 +99,43 @@ class _Compressed(Smooth):
         return logdet, [np.einsum("mg,gmq->gq", weights[:, self.which], self.data[0])]
 
 
-def markov(covariance: Covariance, rows: Table, blocks: Array) -> Windows:
-    """Sorted rows, each conditioned on the one before. Equal gaps and variances make a pattern."""
-    n, starts = len(rows), run_starts(blocks)
-    previous = np.where(starts, -1, np.arange(-1, n - 1))
-    series, *scalings = (rows.parts[part] for part in covariance.parts)
-    keys = [np.where(starts, 0, np.diff(series.time, prepend=0))]
-    for part in scalings:
-        for key in (key for name, values in part.items() if name != "row" for key in columns_of(values)):
-            keys += [key, np.where(starts, key, key[previous])]
-    head = min(n, 2000)
-    repeats = n < 500 or joint_codes([key[:head] for key in keys], head).max() < head / 4
-    return Windows(
-        covariance, rows, np.array([previous, np.arange(n)]), joint_codes(keys, n) if repeats else None
-    )
-
-
-def vecchia(covariance: Covariance, rows: Table, blocks: Array, points: Array, neighbors: int) -> Windows:
+class Vecchia(Windows):
     """Ordered rows, each conditioned on some of its predecessors."""
-    m = min(neighbors, int(np.bincount(blocks).max()))
-    require_memory(
-        len(rows) * m * (m + 8), f"Vecchia's approximation with {m:,} neighbors", "Use fewer neighbors."
-    )
-    return Windows(
-        covariance, rows, np.vstack([conditioning_sets(points, blocks, m).T, np.arange(len(rows))])
-    )
+
+    def __init__(self, problem: Problem, part: int, points: Array, count: int) -> None:
+        m = min(count, int(problem.sizes.max()))
+        require_memory(
+            len(points) * m * (m + 8), f"Vecchia's approximation with {m:,} neighbors", "Use fewer neighbors."
+        )
+        super().__init__(
+            problem, np.vstack([conditioning_sets(points, problem.blocks, m).T, np.arange(len(points))])
+        )
+        self.part, self.count = part, count
+
+    def neighbourhoods(self, targets: Targets) -> Iterator[Neighbourhood]:
+        """Each new row with its own copy of its nearest rows."""
+        n, points, new = len(self.rows), targets.joint.parts[self.part].coords, targets.informed
+        if not len(new):
+            return
+        found = nearest(
+            points[:n], targets.old_blocks, points[n + new], targets.new_blocks[new], 2 * self.count
+        )
+        for part in chunks(len(new), found.shape[1] ** 2):
+            block, slot = np.nonzero(found[part] >= 0)
+            old = found[part][block, slot]
+            old = old[argsort([block, *self.covariance.keys(self.rows[old])], len(old))]
+            factor = Blocks(self.problem.take(old), block).factor
+            yield Neighbourhood(factor, old, block, new[part], np.arange(len(new[part])))
+
+
+def vecchia(problem: Problem) -> Solver:
+    """Vecchia's approximation, on the rows from coarse to fine."""
+    (part, *others) = {leaf.part for leaf in problem.covariance.kernels}
+    if others:
+        raise SigmaError(
+            "neighbors= picks neighbours in space, so it cannot be combined with another correlation "
+            "structure. It works with variance functions, Identity() and random effects."
+        )
+    points = standardised(problem.rows.parts[part].coords)
+    order, count = coarse_to_fine(points, problem.blocks), next(iter(problem.forms.values())).count
+    return Parts(problem, [(order, Vecchia(problem.take(order), part, points[order], count))])

@@ -3,11 +3,15 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from ...data.columns import Names, name_list
 from ...errors import SigmaError
+from ..forms.effects import Effects
+from ..forms.entries import Form
 from ..parameters import column
 from ..rows import Rows
-from ..structure import Refuse, Structure
+from ..structure import Correlation, Description, Refuse, Structure
 from .variance import VarianceFunction, VarIdent
 
 
@@ -29,7 +33,7 @@ class Identity(VarianceFunction):
 
 
 @dataclass(frozen=True)
-class RandomIntercept(Structure):
+class RandomIntercept(Correlation):
     """An effect shared by the rows of a group: a term for sums.
 
     Parameters
@@ -42,17 +46,12 @@ class RandomIntercept(Structure):
 
     group: Names = column()
 
-    is_correlation = True
-    is_exchangeable = True
-    shared_covariance = 1.0
-
-    def cov(self, a: Rows, b: Rows) -> Any:
-        return 1.0
+    def form(self) -> Form:
+        return Effects(np.ones((1, 1)))
 
     def check(self, rows: Rows, refuse: Refuse, is_alone: bool) -> None:
         if is_alone:
             raise SigmaError(f"A random intercept alone is singular. Write Identity() + {self}.")
 
-    @property
-    def short_name(self) -> str:
-        return ":".join(map(str, name_list(self.group)))
+    def describe(self) -> Description:
+        return Description(":".join(map(str, name_list(self.group))))

@@ -11,12 +11,13 @@ from ...data.columns import Column, Names
 from ...data.frames import align, read, read_vector
 from ...errors import SigmaError, listing
 from ...linalg.arrays import Array
-from ...linalg.factor import Factor
-from ..entries import Entries, snapshot
+from ..forms.entries import Form
+from ..forms.supplied import Supplied
 from ..rows import Rows
-from ..structure import Refuse, Sources, Structure, learnt
+from ..structure import Description, Refuse, Sources, Structure, learnt
+from ..supplied import StoredMatrix, snapshot
 from .components import Identity
-from .variance import positive_values
+from .variance import VarianceFunction, positive_values
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -63,13 +64,8 @@ class Known(Structure):
         except ValueError as error:
             raise SigmaError("sigma has rows of different lengths.") from error
 
-    @property
-    def is_exact(self) -> bool:
-        return self.exact
-
-    @property
-    def short_name(self) -> str:
-        return "Known"
+    def describe(self) -> Description:
+        return Description("Known")
 
     def roles(self) -> dict[str, Names]:
         name = self.values if isinstance(self.values, str) else self.on
@@ -77,6 +73,7 @@ class Known(Structure):
 
     @property
     def is_positional(self) -> bool:
+        """Whether it knows rows by their place in the data, so that moving them changes Σ."""
         return self.on is None and bool(self._shape)
 
     def _positions(self, data: pd.DataFrame) -> Column:
@@ -118,10 +115,8 @@ def _unknown_for_new_rows() -> SigmaError:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Variances(Known):
+class Variances(Known, VarianceFunction):
     """One variance, a column of them, or a vector."""
-
-    is_scaling = True
 
     def sources(self, data: pd.DataFrame, new: bool = False) -> dict[str, Column]:
         if self.on is not None:
@@ -140,7 +135,7 @@ class Variances(Known):
         return {"values": Column("sigma", "float", np.full(len(data), float(self.values)))}
 
     def learn(self, columns: Sources) -> Self:
-        return self if self.on is None else self.replace(values=self.values.astype(float).copy())
+        return self if self.on is None else self._replace(values=self.values.astype(float).copy())
 
     def features(self, columns: Sources) -> dict[str, Array]:
         if self.on is None:
@@ -152,9 +147,6 @@ class Variances(Known):
 
     def variance(self, rows: Rows) -> Array:
         return rows.values
-
-    def cov(self, a: Rows, b: Rows) -> Array:
-        return np.sqrt(a.values) * np.sqrt(b.values)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -183,7 +175,7 @@ class Weights(Variances):
 class _Matrix(Known):
     """A matrix. Without `on`, only the fitted rows are kept, in their order."""
 
-    entries: Entries = learnt()
+    entries: StoredMatrix = learnt()
 
     def sources(self, data: pd.DataFrame, new: bool = False) -> dict[str, Column]:
         if new and self.on is None:
@@ -202,9 +194,9 @@ class _Matrix(Known):
         elif not scipy.sparse.issparse(values):
             values = np.asarray(values, float)
         if self.on is None:
-            return self.replace(entries=snapshot(values, used, labels))
+            return self._replace(entries=snapshot(values, used, labels))
         entries = snapshot(values, np.arange(len(labels)), labels, np.unique(used))
-        return self.replace(entries=entries, values=pd.DataFrame(index=labels.copy()))
+        return self._replace(entries=entries, values=pd.DataFrame(index=labels.copy()))
 
     def features(self, columns: Sources) -> dict[str, Array]:
         label = columns["label"]
@@ -215,14 +207,8 @@ class _Matrix(Known):
         if is_alone and self.on is not None:
             refuse(rows.position, "A repeated label makes Σ singular. Add + Identity().")
 
-    def cov(self, a: Rows, b: Rows) -> Array:
-        return a.remember(b, "entries", lambda a, b: self.entries.at(a.position, b.position))
-
-    def prepare(self, rows: Rows, noisy: bool) -> Any:
-        return None if noisy and not self.entries.is_sparse else rows.position
-
-    def fast_factor(self, prepared: Any, noise: Array | None) -> Factor:
-        return self.entries.factor(prepared, noise)
+    def form(self) -> Form:
+        return Supplied(self.entries)
 
     def __repr__(self) -> str:
         return "Known(matrix)"

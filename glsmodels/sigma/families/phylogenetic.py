@@ -1,6 +1,6 @@
 """Covariance among species that share a history."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -8,8 +8,9 @@ import numpy as np
 from ...data.trees import read_tree
 from ...errors import OptionError, SigmaError, choose, listing
 from ...linalg.arrays import Array
-from ...linalg.factor import Factor
-from ...linalg.tree import TreeFactor, TreeLayout, follow
+from ...linalg.tree import follow
+from ..forms.entries import Form
+from ..forms.tree import Brownian, Reverting, path_length
 from ..parameters import Log, Parameter, Value, column, share
 from ..rows import Rows
 from ..structure import Refuse, Report, Sources, Structure, learnt
@@ -43,8 +44,6 @@ class Phylogenetic(Structure):
     alpha: Value = None
     height: float = learnt()
 
-    has_smoother = True
-
     def __post_init__(self) -> None:
         vars(self).update(
             model=choose("model", self.model, ("brownian", "lambda", "ou")), tree=read_tree(self.tree)
@@ -53,23 +52,17 @@ class Phylogenetic(Structure):
             if getattr(self, name) is not None and self.model != model:
                 raise OptionError(f"{name}= belongs to model={model!r}.")
 
-    def cov(self, a: Rows, b: Rows) -> Array:
+    def form(self) -> Form:
         if self.model == "ou":
-            return np.exp(-self.alpha * self.distance(a, b))
-        shared = self._shared(a, b)
-        return shared if self.model == "brownian" else np.where(a.same(b, "tip"), 1, self.lambda_) * shared
+            return Reverting(self.tree, self.alpha)
+        return Brownian(self.tree, self.lambda_ if self.model == "lambda" else 1.0)
 
     def distance(self, a: Rows, b: Rows) -> Array:
         """The length of the path between rows."""
-        return self.tree.depth[a.tip] + self.tree.depth[b.tip] - 2 * self._shared(a, b)
-
-    def _shared(self, a: Rows, b: Rows) -> Array:
-        if a is b:
-            return self.tree.depth[a.tip]
-        return a.remember(b, "shared", lambda a, b: self.tree.shared_depth(a.tip, b.tip))
+        return path_length(self.tree, a, b)
 
     def learn(self, columns: Sources) -> Self:
-        return self.replace(height=float(self.tree.depth.max()))
+        return self._replace(height=float(self.tree.depth.max()))
 
     def features(self, columns: Sources) -> dict[str, Array]:
         names = columns["tip"]
@@ -96,31 +89,12 @@ class Phylogenetic(Structure):
         if self.model == "ou":
             return {
                 "alpha": Parameter(
-                    Log(1 / self.height), 0.0, (-10.0, 16.0), tries=(-3, -1, 0.5, 2, 3.5, 5, 8)
+                    Log(1 / self.height), 0.0, (-10.0, 16.0), tries=(-3, -1, 0.5, 2, 3.5, 5, 8), searches=2
                 )
             }
-        return {"lambda_": share(0.5, (0.1, 0.6, 0.95))} if self.model == "lambda" else {}
-
-    @property
-    def searches(self) -> int:
-        return 2
+        return (
+            {"lambda_": replace(share(0.5, (0.1, 0.6, 0.95)), searches=2)} if self.model == "lambda" else {}
+        )
 
     def report(self, variance: float) -> Report:
         return {name.removesuffix("_"): entry for name, entry in super().report(variance).items()}
-
-    def prepare(self, rows: Rows, noisy: bool) -> TreeLayout:
-        return TreeLayout(self.tree.parent, self.tree.end, rows.tip)
-
-    def fast_factor(self, prepared: TreeLayout, noise: Array | None) -> Factor:
-        depth = self.tree.depth[prepared.node]
-        if self.model == "lambda":
-            depth = np.where(prepared.is_row, depth, self.lambda_ * depth)
-        length = np.maximum(depth - np.append(depth, -np.inf if self.model == "ou" else 0)[prepared.above], 0)
-        # A trace of noise makes a row's information finite, and changes no digit.
-        trace = np.full(len(prepared.row_items), 1e-40 * (1 if self.model == "ou" else self.height))
-        noise = trace if noise is None else noise + trace
-        if self.model == "ou":
-            return TreeFactor(
-                prepared, np.exp(-self.alpha * length), -np.expm1(-2 * self.alpha * length), noise
-            )
-        return TreeFactor(prepared, np.ones(len(length)), length, noise)

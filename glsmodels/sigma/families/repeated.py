@@ -14,17 +14,19 @@ from ...errors import SigmaError
 from ...linalg.arrays import Array
 from ...linalg.grouping import representatives
 from ..arma import levinson
+from ..forms.chain import lag
+from ..forms.effects import Exchangeable
+from ..forms.entries import Form
 from ..parameters import FISHER, LOGIT_LIMIT, Link, Log, Logit, Parameter, Value, coefficient, column
 from ..rows import Rows
-from ..structure import Refuse, Report, Sources, Structure, group_codes, learnt
-from .serial import lag
+from ..structure import Correlation, Refuse, Report, Sources, Structure, Tabulated, group_codes, learnt
 from .variance import level_sds
 
 MOST_VISITS = 100
 
 
 @dataclass(frozen=True)
-class CompoundSymmetry(Structure):
+class CompoundSymmetry(Correlation):
     """One correlation between any two rows of a group. It may be negative.
 
     Parameters
@@ -41,18 +43,11 @@ class CompoundSymmetry(Structure):
     rho: Value = None
     largest: int = learnt()
 
-    is_correlation = True
-    is_exchangeable = True
-
-    @property
-    def shared_covariance(self) -> float:
-        return self.rho
-
-    def cov(self, a: Rows, b: Rows) -> Array:
-        return np.where(a.same(b), 1.0, self.rho)
+    def form(self) -> Form:
+        return Exchangeable(np.full((1, 1), self.rho))
 
     def learn(self, columns: Sources) -> Self:
-        return self.replace(largest=int(np.bincount(group_codes(columns)).max()))
+        return self._replace(largest=int(np.bincount(group_codes(columns)).max()))
 
     def witnesses(self, columns: Sources) -> Iterable[Array]:
         groups = group_codes(columns)
@@ -63,10 +58,6 @@ class CompoundSymmetry(Structure):
         edges = (link.theta(0.0) - LOGIT_LIMIT, LOGIT_LIMIT + 6)
         return {"rho": Parameter(link, link.theta(0.3), edges)}
 
-    @property
-    def searches(self) -> int:
-        return 1
-
 
 @dataclass(frozen=True)
 class _Visits(Structure):
@@ -76,17 +67,16 @@ class _Visits(Structure):
     group: Names = column()
     visits: pd.Index = learnt()
 
-    is_correlation = True
     needs_order: ClassVar[bool] = True
 
     def learn(self, columns: Sources) -> Self:
         visits = self._choose(visit_order(columns["time"], self.needs_order), columns["time"].used_levels())
         if len(visits) > MOST_VISITS:
             raise SigmaError(
-                f"{self.time} has {len(visits):,} distinct values, and {self.short_name} allows "
+                f"{self.time} has {len(visits):,} distinct values, and {type(self).__name__} allows "
                 f"{MOST_VISITS} visits. Use planned visits as the time, or a structure such as CAR1."
             )
-        return self.replace(visits=visits)
+        return self._replace(visits=visits)
 
     def _choose(self, visits: pd.Index, used: pd.Index) -> pd.Index:
         return visits[visits.isin(used)]
@@ -99,10 +89,6 @@ class _Visits(Structure):
 
     def check(self, rows: Rows, refuse: Refuse, is_alone: bool) -> None:
         refuse(rows.time, "A subject has one row at each visit. Is a column missing from group=?")
-
-    @property
-    def searches(self) -> int:
-        return 1
 
     def _sample_correlation(self, rows: Rows, residual: Array) -> Array:
         """Pairwise correlations, shrunk until they are safely positive definite."""
@@ -131,7 +117,7 @@ class _Autocorrelations(Link):
 
 
 @dataclass(frozen=True)
-class Toeplitz(_Visits):
+class Toeplitz(_Visits, Correlation):
     """One correlation for each lag in the rank of the visits. Reports ``rho[lag]``.
 
     Parameters
@@ -167,7 +153,7 @@ class Toeplitz(_Visits):
 
 
 @dataclass(frozen=True)
-class Antedependence(_Visits):
+class Antedependence(_Visits, Correlation):
     """First-order antedependence: correlations are products of those between adjacent visits.
 
     Parameters
@@ -230,15 +216,16 @@ class _Correlations(Link):
 
 
 @dataclass(frozen=True)
-class Unstructured(_Visits):
+class Unstructured(_Visits, Tabulated):
     """Any covariance among the visits. Reports ``sd[visit]`` and ``corr[visit, visit]``.
 
     Parameters
     ----------
     time : str
         The visit. Its labels need no order.
-    group : str or list of str
-        The subject.
+    group : str or list of str, optional
+        The subject. Without it, the structure is one factor of a product, as in
+        ``Unstructured("firm") * AR1("year")``.
     equal_variance : bool, default False
         Whether all visits have the same variance.
     corr : matrix, optional
@@ -249,18 +236,18 @@ class Unstructured(_Visits):
         Gives each level its own matrix.
     """
 
+    group: Names | None = None
     equal_variance: bool = False
     corr: Value = None
     ratio: Value = None
 
-    is_correlation = False
     needs_order = False
 
     def learn(self, columns: Sources) -> Self:
         learnt = super().learn(columns)
         if isinstance(self.corr, pd.DataFrame):
-            learnt = learnt.replace(corr=self.corr.reindex(index=learnt.visits, columns=learnt.visits))
-        return learnt.replace(ratio=np.ones(len(learnt.visits) - 1)) if self.equal_variance else learnt
+            learnt = learnt._replace(corr=self.corr.reindex(index=learnt.visits, columns=learnt.visits))
+        return learnt._replace(ratio=np.ones(len(learnt.visits) - 1)) if self.equal_variance else learnt
 
     def cov(self, a: Rows, b: Rows) -> Array:
         sd = np.append(1.0, self.ratio)
@@ -283,12 +270,11 @@ class Unstructured(_Visits):
         pairs = zip(*np.triu_indices(len(visits), 1))
         return out | {f"corr[{visits[i]}, {visits[j]}]": (self.corr[i, j], FISHER) for i, j in pairs}
 
-    def report_matrix(self, variance: float) -> pd.DataFrame:
-        table = pd.DataFrame(self.corr, self.visits, self.visits)
-        table.insert(0, "sd", np.sqrt(variance) * np.append(1.0, self.ratio), allow_duplicates=True)
-        return table
+    def matrix(self, variance: float) -> pd.DataFrame:
+        sd = np.append(1.0, self.ratio)
+        return pd.DataFrame(variance * self.corr * sd * sd[:, None], self.visits, self.visits)
 
-    def verify(self, converged: bool) -> None:
+    def singular(self, converged: bool) -> list[str]:
         sd = np.append(1.0, self.ratio)
         smallest = min(np.linalg.eigvalsh(self.corr)[0], sd.min() / sd.max())
         if smallest < (1e-10 if converged else 1e-4) or self._is_at_limit():
@@ -297,6 +283,7 @@ class Unstructured(_Visits):
                 f"of {len(self.visits)} visits, and its estimate tends to a singular matrix. Choose a "
                 f"simpler structure, such as Toeplitz, Antedependence or AR1, times VarIdent({self.time!r})."
             )
+        return []
 
     def _is_at_limit(self) -> bool:
         return bool(abs(_Correlations(len(self.visits)).theta(self.corr)).max(initial=0) > LOGIT_LIMIT - 0.1)

@@ -1,7 +1,7 @@
 """Serial correlation: AR(1), ARMA and continuous-time AR(1)."""
 
 from collections.abc import Iterable
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,36 +11,30 @@ from ...data.clock import Clock, telling_rows, time_numbers
 from ...data.columns import Column, Names
 from ...errors import OptionError
 from ...linalg.arrays import Array
-from ...linalg.factor import Factor
-from ...linalg.grouping import group_spans, joint_codes, occurrence, run_positions, run_starts
-from ..arma import Ansley, Process, Stationary, Timeline
+from ...linalg.grouping import group_minima, group_spans, joint_codes, occurrence
+from ..arma import Stationary
+from ..forms.chain import Filtered, Markov
+from ..forms.entries import Form
 from ..parameters import FISHER, Linear, Link, Parameter, Value, coefficient, column
 from ..rows import Rows
-from ..structure import Refuse, Report, Sources, Structure, group_codes, learnt, plain_feature
-
-
-def lag(a: Rows, b: Rows) -> Array:
-    """The distance in time between rows."""
-    return a.remember(b, "lag", lambda a, b: abs(a.time - b.time))
+from ..structure import (
+    Correlation,
+    Description,
+    Refuse,
+    Report,
+    Sources,
+    group_codes,
+    learnt,
+    plain_feature,
+)
 
 
 @dataclass(frozen=True)
-class _Series(Structure):
+class _Series(Correlation):
     """A stationary series in each group."""
-
-    is_correlation = True
-    has_smoother = True
 
     def check(self, rows: Rows, refuse: Refuse, is_alone: bool) -> None:
         refuse(rows.time, "A series has one row at each time. Is group= missing?")
-
-    def prepare(self, rows: Rows, noisy: bool) -> Timeline:
-        groups = rows.group if "group" in rows else np.zeros(len(rows.time))
-        return Timeline(rows.time, run_positions(run_starts(groups)))
-
-    @property
-    def searches(self) -> int:
-        return 1
 
 
 @dataclass(frozen=True)
@@ -58,25 +52,12 @@ class _Stepped(_Series):
                 [c.values.asi8 if c.kind == "date" else c.values for c in columns.values()], len(data)
             )
             columns["time"] = Column("the row order", "int", occurrence(groups))
-            columns["length"] = Column("the length", "int", np.bincount(groups)[groups])
+            columns["length"] = Column("the length", "int", np.bincount(groups)[groups] * (not new))
         return columns
-
-    @property
-    def is_positional(self) -> bool:
-        return "time" not in self.roles()
-
-    def extend(self, old: Sources, new: Sources) -> dict[str, Column]:
-        both = super().extend(old, new)
-        if "length" in old:  # in row order, new rows continue their series
-            groups, n = group_codes(both), len(old["time"])
-            length = np.zeros(groups.max() + 1, np.int64)
-            length[groups[:n]] = old["length"].values
-            both["time"].values[n:] += length[groups[n:]]
-        return both
 
     def learn(self, columns: Sources) -> Self:
         if "length" not in columns:
-            return self.replace(clock=Clock.learn(columns["time"], group_codes(columns), self.step))
+            return self._replace(clock=Clock.learn(columns["time"], group_codes(columns), self.step))
         if self.step is not None:
             raise OptionError("step= is the unit of time=, which is not given.")
         return self
@@ -85,31 +66,23 @@ class _Stepped(_Series):
         return () if "length" in columns else telling_rows(columns["time"], group_codes(columns))
 
     def features(self, columns: Sources) -> dict[str, Array]:
-        time = columns["time"]
-        return {"time": time.values if self.clock is None else self.clock.ticks(time, group_codes(columns))}
+        time, groups = columns["time"], group_codes(columns)
+        if self.clock is not None:
+            return {"time": self.clock.ticks(time, groups)}
+        length = columns["length"].values
+        if length.all():
+            return {"time": time.values}
+        # In row order, new rows have no length, and continue their series.
+        return {"time": time.values - (length == 0) * group_minima(groups, -length)[groups]}
 
-    def describe(self) -> dict[str, str]:
-        return {"Lag unit": "1 row" if self.clock is None else str(self.clock)}
-
-
-class _FirstOrder:
-    """What AR1 and CAR1 share."""
-
-    is_markov = True
-    reach_in_rows = 1
-
-    def decay(self, lags: Array) -> Array:
-        raise NotImplementedError
-
-    def cov(self, a: Rows, b: Rows) -> Array:
-        return self.decay(lag(a, b))
-
-    def fast_factor(self, prepared: Timeline, noise: Array | None) -> Factor:
-        return prepared.state_space(self.decay(prepared.distinct[0])[:, None, None], np.ones((1, 1)), noise)
+    def describe(self) -> Description:
+        return Description(
+            type(self).__name__, {"Lag unit": "1 row" if self.clock is None else str(self.clock)}
+        )
 
 
 @dataclass(frozen=True)
-class AR1(_FirstOrder, _Stepped):
+class AR1(_Stepped):
     """First-order autoregression: the correlation is ``rho ** lag``.
 
     Parameters
@@ -130,6 +103,9 @@ class AR1(_FirstOrder, _Stepped):
     time: str | None = column(None)
     group: Names | None = None
     rho: Value = None
+
+    def form(self) -> Form:
+        return Markov(self.decay)
 
     def decay(self, lags: Array) -> Array:
         return self.rho**lags
@@ -153,7 +129,7 @@ class _Decay(Link):
 
 
 @dataclass(frozen=True)
-class CAR1(_FirstOrder, _Series):
+class CAR1(_Series):
     """First-order autoregression in continuous time: the correlation is ``rho ** distance``.
 
     Parameters
@@ -180,7 +156,7 @@ class CAR1(_FirstOrder, _Series):
         times, groups = self.features(columns)["time"], group_codes(columns)
         spans = group_spans(groups, times)
         spacing = spans.sum() / max(len(times) - len(spans), 1)
-        return self.replace(spacing=float(spacing) or 1.0, in_days=columns["time"].kind == "date")
+        return self._replace(spacing=float(spacing) or 1.0, in_days=columns["time"].kind == "date")
 
     def features(self, columns: Sources) -> dict[str, Array]:
         time = columns["time"]
@@ -191,6 +167,9 @@ class CAR1(_FirstOrder, _Series):
             return {"rho": Parameter(_Decay())}
         return {"memory": Parameter(Linear(), 0.0, (-16.0, 16.0), tries=(-3.0, -1.0, 0.5, 2.5))}
 
+    def form(self) -> Form:
+        return Markov(self.decay)
+
     def decay(self, lags: Array) -> Array:
         return np.exp(
             lags * (np.log(self.rho) if self.memory is None else -np.exp(-self.memory) / self.spacing)
@@ -199,8 +178,8 @@ class CAR1(_FirstOrder, _Series):
     def report(self, variance: float) -> Report:
         return {"rho": (float(self.decay(np.array(1.0))), _Decay(self.spacing))}
 
-    def describe(self) -> dict[str, str]:
-        return {"Lag unit": "1 day"} if self.in_days else {}
+    def describe(self) -> Description:
+        return Description("CAR1", {"Lag unit": "1 day"} if self.in_days else {})
 
 
 @dataclass(frozen=True)
@@ -235,9 +214,8 @@ class ARMA(_Stepped):
                 f"ARMA needs whole orders p, q ≥ 0, not both 0, and got {self.p!r}, {self.q!r}."
             )
 
-    def cov(self, a: Rows, b: Rows) -> Array:
-        lags = lag(a, b)
-        return Process(self.ar, self.ma).correlations(lags.max()).take(lags, mode="clip")
+    def form(self) -> Form:
+        return Filtered(self.ar, self.ma)
 
     def parameters(self) -> dict[str, Parameter]:
         tries: tuple[float, ...]
@@ -247,14 +225,11 @@ class ARMA(_Stepped):
         else:
             tries, ma_tries = (-0.85, 0.05, 0.85), (-0.95, -0.4, 0.4, 0.95)
         tries = tries if self.q else (0.1, 0.7)
+        searches = 8 * (self.p + self.q - 1) if self.p and self.q else 1 + 2 * self.q
         return {
-            "ar": coefficient(tries, self.p, Stationary()),
-            "ma": coefficient(ma_tries, self.q, Stationary(-1)),
+            "ar": replace(coefficient(tries, self.p, Stationary()), searches=searches),
+            "ma": replace(coefficient(ma_tries, self.q, Stationary(-1)), searches=searches),
         }
-
-    @property
-    def searches(self) -> int:
-        return 8 * (self.p + self.q - 1) if self.p and self.q else 1 + 2 * self.q
 
     def report(self, variance: float) -> Report:
         parts = {"ar": self.ar, "ma": self.ma}
@@ -263,14 +238,3 @@ class ARMA(_Stepped):
             for name, values in parts.items()
             for i, value in enumerate(values)
         }
-
-    def fast_factor(self, prepared: Timeline, noise: Array | None) -> Factor:
-        process = Process(self.ar, self.ma)
-        if noise is None and prepared.is_regular:
-            return Ansley(process, prepared)
-        return prepared.state_space(process.transitions(prepared.distinct[0]), process.state, noise)
-
-    @property
-    def reach_in_rows(self) -> int | None:
-        roots = np.concatenate([np.roots(np.append(1, -self.ar)), np.roots(np.append(1, self.ma)), [0.1]])
-        return self.p + self.q + int(np.log(1e-15) / np.log(min(np.abs(roots).max(), 1 - 1e-9)))

@@ -12,9 +12,11 @@ from ...errors import DataError, OptionError, choose, require_whole
 from ...linalg.arrays import Array
 from ...linalg.grouping import argsort, group_spans
 from ...linalg.neighbors import nearest
+from ..forms.entries import Entries, Form
+from ..forms.neighbors import Neighbors
 from ..parameters import Log, Parameter, Value, column, share
 from ..rows import Rows
-from ..structure import Refuse, Sources, Structure, group_codes, learnt
+from ..structure import Correlation, Description, Refuse, Sources, group_codes, learnt
 
 EARTH_RADIUS = 6371.0088  # the mean radius, in km
 
@@ -74,7 +76,7 @@ KERNELS: dict[str, Callable[..., Array]] = {
 
 
 @dataclass(frozen=True)
-class Spatial(Structure):
+class Spatial(Correlation):
     """Correlation as a function of the distance d between rows, with u = d / range.
 
     Parameters
@@ -114,8 +116,6 @@ class Spatial(Structure):
     spacing: float = learnt()
     bulk: float = learnt()
 
-    is_correlation = True
-
     def __post_init__(self) -> None:
         vars(self).update(
             kernel=choose("kernel", self.kernel, KERNELS),
@@ -128,6 +128,9 @@ class Spatial(Structure):
             raise OptionError("metric='haversine' takes two coordinates: longitude, then latitude.")
         if self.neighbors is not None:
             require_whole("neighbors", self.neighbors, least=1)
+
+    def form(self) -> Form:
+        return Neighbors(self.cov, count=self.neighbors) if self.neighbors else Entries(self.cov)
 
     def cov(self, a: Rows, b: Rows) -> Array:
         shape = (self.smoothness,) if self.kernel == "matern" else ()
@@ -176,7 +179,7 @@ class Spatial(Structure):
             extent, 1.5 * spacing * np.bincount(groups).max() ** (1 / columns["coords"].values.shape[1])
         )
         nugget = None if self.nugget is True or self.nugget is np.True_ else self.nugget
-        return self.replace(extent=extent, spacing=spacing, bulk=bulk, nugget=nugget)
+        return self._replace(extent=extent, spacing=spacing, bulk=bulk, nugget=nugget)
 
     def check(self, rows: Rows, refuse: Refuse, is_alone: bool) -> None:
         if is_alone and self.nugget is not None and not self.nugget:
@@ -198,21 +201,24 @@ class Spatial(Structure):
         )
         # Many short series can show a range far beyond their own length; one field cannot.
         edges = (shortest - 12, np.log(100 if self.group is None else 10_000))
-        out = {"range": Parameter(Log(self.extent), shortest - 1, edges, tuple(tries))}
+        searches = 8 if self.has_kinks else 2
+        out = {
+            "range": Parameter(
+                Log(self.extent),
+                shortest - 1,
+                edges,
+                tuple(tries),
+                searches=searches,
+                has_kinks=self.has_kinks,
+            )
+        }
         if self.nugget is not False:
             out["nugget"] = share(0.2, (0.02, 0.15, 0.4, 0.7) if self.has_kinks else (0.05, 0.3, 0.7))
         if self.kernel == "matern":
             out["smoothness"] = Parameter(Log(), 0.0, (np.log(0.02), np.log(30)))
         return out
 
-    @property
-    def searches(self) -> int:
-        return 8 if self.has_kinks else 2
-
-    @property
-    def vecchia_neighbors(self) -> int | None:
-        return self.neighbors
-
-    def describe(self) -> dict[str, str]:
+    def describe(self) -> Description:
         notes = {"Distance": "great circle, km"} if self.metric == "haversine" else {}
-        return notes | ({"Approximation": f"Vecchia, {self.neighbors} neighbors"} if self.neighbors else {})
+        notes |= {"Approximation": f"Vecchia, {self.neighbors} neighbors"} if self.neighbors else {}
+        return Description("Spatial", notes)

@@ -1,6 +1,6 @@
 """Variance functions: rows that are independent, but not equally variable."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +9,8 @@ import pandas as pd
 from ...data.columns import Column, Names
 from ...errors import SigmaError, listing
 from ...linalg.arrays import Array
+from ..forms.diagonal import Diagonal
+from ..forms.entries import Form
 from ..parameters import Linear, Log, Parameter, Value, column
 from ..rows import Rows
 from ..structure import Report, Sources, Structure, learnt, level_name, plain_feature
@@ -26,9 +28,7 @@ class VarianceFunction(Structure):
         Gives each level its own parameters; the scale stays common.
     """
 
-    levels: Any = learnt()
-
-    is_scaling = True
+    levels: Any = field(default=None, init=False, repr=False, compare=False)
 
     def variance(self, rows: Rows) -> Array:
         """The variance of each row, up to the common scale.
@@ -45,23 +45,25 @@ class VarianceFunction(Structure):
         """
         raise NotImplementedError(f"{type(self).__name__} must define variance(rows).")
 
-    def cov(self, a: Rows, b: Rows) -> Array:
-        return np.sqrt(self.variance(a)) * np.sqrt(self.variance(b))
+    def form(self) -> Form:
+        return Diagonal(self.variance)
 
     def per_row(self, value: Any, rows: Rows) -> Any:
         """Each row's value of a parameter."""
         return value[rows.by] if np.ndim(value) else value
 
     def learn(self, columns: Sources) -> Self:
-        return self.replace(levels=columns["by"].used_levels() if "by" in columns else None)
+        return self._replace(levels=columns["by"].used_levels() if "by" in columns else None)
 
     def parameters(self) -> dict[str, Parameter]:
-        return {name: self._by_level(name, p) for name, p in super().parameters().items()}
+        return {
+            name: self._by_level(name, replace(p, searches=1)) for name, p in super().parameters().items()
+        }
 
     def _by_level(self, name: str, p: Parameter) -> Parameter:
         if self.levels is None or np.isscalar(getattr(self, name)):
             return p
-        return Parameter(p.link, p.start, p.edges, (), len(self.levels))
+        return replace(p, tries=(), size=len(self.levels))
 
     def report(self, variance: float) -> Report:
         out: Report = {}
@@ -69,10 +71,6 @@ class VarianceFunction(Structure):
             names = [f"{name}[{level_name(level)}]" for level in self.levels] if np.ndim(value) else [name]
             out |= {label: (number, link) for label, number in zip(names, np.atleast_1d(value))}
         return out
-
-    @property
-    def searches(self) -> int:
-        return 1
 
 
 def positive_values(column: Column, what: str = "variance") -> Array:
@@ -130,7 +128,7 @@ class VarIdent(VarianceFunction):
         if unknown := [level for level, _ in self.ratio.items() if level not in learnt.levels]:
             raise SigmaError(f"ratio names {listing(unknown)}, but the levels are {listing(learnt.levels)}.")
         ratios = np.array([self.ratio.get(level, 1.0) for level in learnt.levels], float)
-        return learnt.replace(ratio=ratios[1:] / ratios[0])
+        return learnt._replace(ratio=ratios[1:] / ratios[0])
 
     def parameters(self) -> dict[str, Parameter]:
         return {"ratio": Parameter(Log(), size=len(self.levels) - 1)}
@@ -160,23 +158,30 @@ class _On:
 
 
 @dataclass(frozen=True)
-class _Covariate(VarianceFunction, _On):
+class FollowsCovariate(VarianceFunction, _On):
     """A variance that follows a column or the fitted values, computed relative to that at a typical value."""
 
     by: Names | None = None
     typical: float = learnt(1.0)
 
-    has_log_offset = True
+    def form(self) -> Form:
+        return Diagonal(self.variance, self.log_offset)
 
     @property
-    def uses_fitted(self) -> bool:
-        return self.on is None
+    def log_offset(self) -> float:
+        """The log of the variance at the typical value."""
+        raise NotImplementedError
 
     def learn(self, columns: Sources) -> Self:
-        return super().learn(columns).replace(typical=float(abs(self._values(columns)).mean()) or 1.0)
+        return super().learn(columns)._replace(typical=float(abs(self._values(columns)).mean()) or 1.0)
 
     def _values(self, columns: Sources) -> Array:
-        return columns["on"].numbers()
+        values = columns["on"].numbers()
+        if values.ndim > 1:
+            raise SigmaError(
+                f"{type(self).__name__} follows one column, not {columns['on'].name}. Multiply one for each."
+            )
+        return values
 
 
 def _mean(value: Any) -> float:
@@ -184,7 +189,7 @@ def _mean(value: Any) -> float:
 
 
 @dataclass(frozen=True)
-class VarPower(_Covariate):
+class VarPower(FollowsCovariate):
     """Standard deviation proportional to ``|v| ** power``.
 
     Parameters
@@ -220,7 +225,7 @@ class VarPower(_Covariate):
 
 
 @dataclass(frozen=True)
-class VarExp(_Covariate):
+class VarExp(FollowsCovariate):
     """Standard deviation proportional to ``exp(rate * v)``.
 
     Parameters
@@ -239,7 +244,7 @@ class VarExp(_Covariate):
     def learn(self, columns: Sources) -> Self:
         values = self._values(columns)
         spread = np.sqrt(np.mean(values**2)) if "by" in columns else values.std()
-        return super().learn(columns).replace(typical=float(values.mean()), spread=float(spread) or 1.0)
+        return super().learn(columns)._replace(typical=float(values.mean()), spread=float(spread) or 1.0)
 
     def _values(self, columns: Sources) -> Array:
         return plain_feature(columns["on"]) if columns["on"].kind == "date" else super()._values(columns)
@@ -260,7 +265,7 @@ class VarExp(_Covariate):
 
 
 @dataclass(frozen=True)
-class VarConstPower(_Covariate):
+class VarConstPower(FollowsCovariate):
     """Standard deviation proportional to ``const + |v| ** power``.
 
     Parameters
@@ -284,7 +289,7 @@ class VarConstPower(_Covariate):
     def parameters(self) -> dict[str, Parameter]:
         name = "floor" if self.const is None else "const"
         const = Parameter(Log(), edges=(-np.inf, 30.0), tries=(-2.0, 0.0, 2.0))
-        power = Parameter(Linear(), 1.0, (-25.0, 25.0), tries=(-1.0, 0.5, 1.0, 2.0))
+        power = Parameter(Linear(), 1.0, (-25.0, 25.0), tries=(-1.0, 0.5, 1.0, 2.0), searches=3)
         return {name: self._by_level(name, const), "power": self._by_level("power", power)}
 
     @property
@@ -298,8 +303,4 @@ class VarConstPower(_Covariate):
 
     def report(self, variance: float) -> Report:
         const = self.const if self.floor is None else self.floor * self.typical**self.power
-        return VarianceFunction.report(self.replace(const=const), variance)
-
-    @property
-    def searches(self) -> int:
-        return 3
+        return VarianceFunction.report(self._replace(const=const), variance)

@@ -66,14 +66,14 @@ class SparseEntries:
         )
 
 
-Entries = DenseEntries | SparseEntries
+StoredMatrix = DenseEntries | SparseEntries
 
 
-def snapshot(matrix: Any, kept: Array, labels: pd.Index, checked: Array | None = None) -> Entries:
+def snapshot(matrix: Any, kept: Array, labels: pd.Index, checked: Array | None = None) -> StoredMatrix:
     """Copy the rows and columns `kept`. Those `checked` (all, by default) must form a covariance."""
     if not scipy.sparse.issparse(matrix):
         matrix = _sparse_if_mostly_zeros(matrix)
-    entries: Entries
+    entries: StoredMatrix
     if scipy.sparse.issparse(matrix):
         matrix = _restrict(scipy.sparse.csr_array(matrix, dtype=float, copy=True), kept)
         matrix.sum_duplicates()

@@ -1,0 +1,94 @@
+"""A workload, the peers that it is raced against, and how they are run."""
+
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from .measure import best_time
+
+#: Prints the best time, then the coefficients, then their standard errors.
+SCRIPT = """
+for (package in strsplit("{packages}", " ")[[1]])
+  if (!suppressMessages(require(package, character.only = TRUE, quietly = TRUE))) quit(status = 3)
+d <- read.csv("data.csv", stringsAsFactors = TRUE)
+f <- y ~ x1 + x2 + x3 + x4
+x <- function() as.matrix(d[paste0("x", 1:4)])
+wald <- function(fit) cbind(coef(fit), sqrt(diag(vcov(fit))))
+{setup}
+times <- c()
+while (sum(times) < 3 && length(times) < 200) {{
+  start <- Sys.time()
+  table <- {{ {call} }}
+  times <- c(times, as.numeric(Sys.time() - start, units = "secs"))
+}}
+cat("\\n", format(c(min(times), table[, 1], table[, 2]), digits = 15), "\\n")
+"""
+
+
+class Absent(Exception):
+    """A peer is not installed."""
+
+
+def answers(fit):
+    return np.array([fit.params, fit.bse])
+
+
+@dataclass
+class Race:
+    name: str
+    #: Makes the workload, which has `data`, and `extras` for R: the text of further files, by name.
+    make: Callable
+    #: Each takes the workload, and gives its time and its rows of coefficients and standard errors.
+    peers: dict[str, Callable]
+    #: From the workload to our own two rows.
+    ours: Callable = lambda workload: answers(workload.fit())
+
+
+def in_r(packages, call, setup=""):
+    """A peer whose `call` gives columns of coefficients and standard errors from the frame `d`."""
+
+    def run(workload):
+        if not shutil.which("Rscript"):
+            raise Absent("R is not installed")
+        with tempfile.TemporaryDirectory() as folder:
+            workload.data.to_csv(Path(folder, "data.csv"), index=False)
+            script = SCRIPT.format(packages=packages, setup=setup, call=call)
+            for file, text in (workload.extras | {"peer.R": script}).items():
+                Path(folder, file).write_text(text)
+            done = subprocess.run(["Rscript", "peer.R"], capture_output=True, text=True, cwd=folder)
+        if done.returncode == 3:
+            raise Absent(f"{packages} is not installed")
+        if done.returncode:
+            raise RuntimeError(done.stderr)
+        time, *values = map(float, done.stdout.splitlines()[-1].replace("NA", "nan").split())
+        return time, np.reshape(values, (2, -1))
+
+    return run
+
+
+def in_python(function):
+    """A peer that is a function of the workload. It imports its package itself."""
+
+    def run(workload):
+        try:
+            return best_time(lambda: function(workload), budget=3)
+        except ModuleNotFoundError as error:
+            raise Absent(f"{error.name} is not installed") from error
+
+    return run
+
+
+def with_tests(**options):
+    """Our fit, and its p-values too."""
+
+    def run(workload):
+        fit = workload.fit(**options)
+        assert np.isfinite(fit.pvalues).all()
+        return answers(fit)
+
+    return run
