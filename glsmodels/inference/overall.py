@@ -1,22 +1,94 @@
 """The model as a whole, against a constant."""
 
+from functools import cached_property
+
 import numpy as np
 
-from ..estimation.fit import Fit
-from ..estimation.sample import Sample
+from ..data.design import Design
+from ..errors import OptionError, choose
+from ..estimation.fit import Fit, FittedRows
+from ..estimation.sample import Dataset, Sample
 from ..linalg.arrays import Array
 from ..linalg.lstsq import Solution, stacked, triangle
-from .contrasts import JointTest, joint_test
+from .contrasts import JointTest, chi2_test, joint_test
 from .uncertainty import Uncertainty
 
 
-def constant_direction(fit: Fit, intercept: int | None) -> Array | None:
-    """c with Xc = 1, on the basis columns, if X spans a constant."""
-    solution = fit.solution
-    if intercept is not None:
-        return solution.functions[:, intercept]
-    ones = Solution.of(stacked(fit.data.map(_with_ones)), solution.kept)
-    return ones.coefficients[solution.kept] if ones.rss < 1e-20 * fit.data.nobs else None
+class Overall:
+    """Whitened sums of squares and the overall test. `has_constant` overrules the search for a constant."""
+
+    def __init__(self, uncertainty: Uncertainty, design: Design, has_constant: bool | None = None) -> None:
+        self.uncertainty, self.fit, self.design = uncertainty, uncertainty.fit, design
+        self._has_constant = has_constant
+
+    @cached_property
+    def constant(self) -> Array | None:
+        """c with Xc = 1, on the basis columns, if X spans a constant."""
+        solution = self.fit.solution
+        if self._has_constant is False:
+            return None
+        if () in self.design.terms:
+            return solution.functions[:, 0]
+        return constant_direction(self.fit.data, solution.kept)
+
+    @property
+    def k_constant(self) -> int:
+        return int(self._has_constant or self.constant is not None)
+
+    @property
+    def df_model(self) -> int:
+        return self.fit.solution.rank - self.k_constant
+
+    @cached_property
+    def ess(self) -> float:
+        """What the model explains, beyond a constant if it has one."""
+        solution = self.fit.solution
+        effects = solution.effects
+        if self.constant is not None:
+            ones = solution.design[:, solution.kept] @ self.constant
+            effects = effects - ones * (ones @ effects) / (ones @ ones)
+        elif self.k_constant:
+            return self.centered_tss - solution.rss
+        return float(effects @ effects)
+
+    @property
+    def centered_tss(self) -> float:
+        if self.constant is not None:
+            return self.ess + self.fit.solution.rss
+        return float(stacked(self.fit.map(_ones_and_response))[1, 1] ** 2)
+
+    @property
+    def uncentered_tss(self) -> float:
+        solution = self.fit.solution
+        return float(solution.effects @ solution.effects) + solution.rss
+
+    @property
+    def rsquared(self) -> float:
+        total = self.ess + self.fit.solution.rss
+        return self.ess / total if total > 1e-28 * self.uncentered_tss else np.nan
+
+    @property
+    def rsquared_adj(self) -> float:
+        df_resid = self.fit.df_resid
+        return 1 - (df_resid + self.df_model) / (df_resid or np.nan) * (1 - self.rsquared)
+
+    @cached_property
+    def test(self) -> JointTest:
+        """The F test that the mean is constant or, if the model has no constant, zero."""
+        solution, constant = self.fit.solution, self.constant
+        matrix = np.eye(solution.rank)
+        if constant is not None:
+            pivot = abs(constant * solution.norms[solution.kept]).argmax()
+            matrix[:, pivot] -= constant / constant[pivot]
+            matrix = np.delete(matrix, pivot, axis=0)
+        rows, distance = (matrix @ a[solution.kept] for a in (solution.root, solution.coefficients))
+        return joint_test(self.uncertainty, rows, distance)
+
+
+def constant_direction(data: Dataset, kept: Array) -> Array | None:
+    """c with Xc = 1, on the columns `kept`, if there is one."""
+    ones = Solution.of(stacked(data.map(_with_ones)), kept)
+    return ones.coefficients[kept] if ones.rss < 1e-20 * data.nobs else None
 
 
 def _with_ones(sample: Sample) -> Array:
@@ -25,23 +97,33 @@ def _with_ones(sample: Sample) -> Array:
     return triangle(z)
 
 
-def explained_squares(solution: Solution, constant: Array | None) -> float:
-    """The whitened sum of squares that the model explains beyond a constant."""
-    effects = solution.effects
-    if constant is not None:
-        ones = solution.design[:, solution.kept] @ constant
-        effects = effects - ones * (ones @ effects) / (ones @ ones)
-    return float(effects @ effects)
+def _ones_and_response(rows: FittedRows) -> Array:
+    response = rows.sample.z[:, -1]
+    return triangle(rows.factor.whiten(np.column_stack([np.ones(len(response)), response])))
 
 
-def overall_test(uncertainty: Uncertainty, constant: Array | None) -> JointTest:
-    """The F test that the mean is constant or, if the model has no constant, zero."""
-    solution = uncertainty.fit.solution
-    matrix = np.eye(solution.rank)
-    if constant is not None:
-        pivot = abs(constant * solution.norms[solution.kept]).argmax()
-        matrix[:, pivot] -= constant / constant[pivot]
-        matrix = np.delete(matrix, pivot, axis=0)
-    return joint_test(
-        uncertainty, matrix @ solution.root[solution.kept], matrix @ solution.coefficients[solution.kept]
-    )
+def corrected_aic(fit: Fit) -> float:
+    """Hurvich and Tsai's AICc; infinite with too few rows for the correction."""
+    return criterion(fit, "aicc")
+
+
+def criterion(fit: Fit, name: str, extra: int = 0) -> float:
+    """The full deviance plus a penalty for every estimated parameter, and for `extra` ones."""
+    n, count = fit.data.nobs, fit.parameter_count + extra
+    penalties = {
+        "aic": 2,
+        "aicc": 2 * n / (n - count - 1) if n > count + 1 else np.inf,
+        "bic": np.log(n),
+        "hqic": 2 * np.log(np.log(n)) if n > 1 else np.nan,
+    }
+    return -2 * fit.loglikelihood(is_restricted=False) + count * penalties[choose("crit", name, penalties)]
+
+
+def lack_of_fit(fit: Fit) -> JointTest:
+    """For an exact Σ, rᵀΣ⁻¹r against χ²."""
+    if not fit.covariance.is_exact or fit.is_optimised:
+        raise OptionError(
+            "The test of fit needs a Σ with nothing estimated: Known(values, exact=True). "
+            "If only a term of Σ is exact, see heterogeneity()."
+        )
+    return chi2_test(fit.solution.rss, fit.df_resid)

@@ -1,15 +1,31 @@
 """A document of tables and notes, in text, HTML, LaTeX and Markdown."""
 
 import html
-import math
+import locale
 import re
+import sys
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 WIDTH = 80
 
+#: The symbols of the package's own wording, in ASCII and in LaTeX.
+_SYMBOLS = {
+    "–": ("-", "--"),
+    "−": ("-", "$-$"),
+    "…": ("...", r"\dots{}"),
+    "×": ("x", r"$\times$"),
+    "±": ("+/-", r"$\pm$"),
+    "²": ("^2", "$^2$"),
+    "Σ": ("Sigma", r"$\Sigma$"),
+    **{
+        letter: (name, f"$\\{name}$")
+        for letter, name in zip("βθλρστχ", ("beta", "theta", "lambda", "rho", "sigma", "tau", "chi"))
+    },
+}
+_ASCII = str.maketrans({symbol: plain for symbol, (plain, _) in _SYMBOLS.items()})
 _LATEX = {
     **{character: "\\" + character for character in "&%$#_{}"},
     "\\": r"\textbackslash{}",
@@ -18,44 +34,32 @@ _LATEX = {
     "|": r"\textbar{}",
     "<": r"\textless{}",
     ">": r"\textgreater{}",
-    "–": "--",
-    "…": r"\dots{}",
-    "×": r"$\times$",
-    "Σ": r"$\Sigma$",
-    "σ": r"$\sigma$",
-    "χ": r"$\chi$",
-    "²": "$^2$",
+    **{symbol: latex for symbol, (_, latex) in _SYMBOLS.items()},
 }
 
 
-def number(value: float, digits: int = 4) -> str:
-    """At least `digits` significant digits, with an exponent only for very small and very large values."""
-    if not math.isfinite(value):
-        return "–" if math.isnan(value) else "inf" if value > 0 else "-inf"
-    if value == 0:
-        return "0"
-    exponent = int(f"{value:.{digits - 1}e}".partition("e")[2])
-    return f"{value:.{max(digits - 1 - exponent, 0)}f}" if -4 < exponent < 8 else f"{value:.{digits - 1}e}"
-
-
-def fixed(value: float, decimals: int) -> str:
-    """A fixed number of decimals, for statistics whose small values do not matter."""
-    return f"{value:.{decimals}f}" if abs(value) < 1e9 else number(value, 3)
-
-
-def pvalue(value: float) -> str:
-    if value < 1e-99:
-        return "<1e-99"
-    return f"{value:.0e}" if value < 1e-4 else fixed(value, 4)
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Table:
     """Cells of text. The first column names the rows; without headers, rows are (label, value) pairs."""
 
     rows: Sequence[Sequence[str]]
     headers: Sequence[str] = ()
     title: str = ""
+
+    def as_text(self, in_columns: bool = False) -> str:
+        """Plain text. Pairs are set `in_columns` of two if they fit."""
+        spell = _speller()
+        table = Table([[*map(spell, row)] for row in self.rows], [*map(spell, self.headers)])
+        body = _text_table(table) if self.headers else _text_pairs(table, in_columns)
+        return f"{spell(self.title)}\n{body}" if self.title else body
+
+    def as_html(self) -> str:
+        """An HTML table."""
+        caption = f"<caption>{html.escape(self.title)}</caption>" if self.title else ""
+        return _tabulate(self, "unsafehtml", html.escape).replace("<table>", "<table>" + caption, 1)
+
+    __str__ = __repr__ = as_text
+    _repr_html_ = as_html
 
 
 @dataclass(frozen=True, repr=False)
@@ -67,26 +71,21 @@ class Summary:
     notes: list[str] = field(default_factory=list)
 
     def as_text(self) -> str:
-        """Plain text, within 80 columns for ordinary names."""
-        parts = [
-            _text_table(t) if t.headers else _text_pairs(t, in_columns=i > 0)
-            for i, t in enumerate(self.tables)
-        ]
-        parts = ["\n".join(filter(None, [table.title, part])) for table, part in zip(self.tables, parts)]
+        """Plain text, within 80 columns for ordinary names. Symbols that the console lacks are spelt out."""
+        spell = _speller()
+        parts = [table.as_text(in_columns=i > 0) for i, table in enumerate(self.tables)]
         if self.notes:
-            parts.append("\n".join(textwrap.fill(note, WIDTH, subsequent_indent="  ") for note in self.notes))
+            parts.append(
+                "\n".join(textwrap.fill(spell(n), WIDTH, subsequent_indent="  ") for n in self.notes)
+            )
         body = "\n\n".join(parts)
         rule = "=" * min(max(map(len, body.splitlines())), WIDTH)
-        return f"{self.title}\n{rule}\n{body}" if self.title else body
+        return f"{spell(self.title)}\n{rule}\n{body}" if self.title else body
 
     def as_html(self) -> str:
         """An HTML fragment."""
         parts = [f"<h4>{html.escape(self.title)}</h4>"] if self.title else []
-        for table in self.tables:
-            caption = f"<caption>{html.escape(table.title)}</caption>" if table.title else ""
-            parts.append(
-                _tabulate(table, "unsafehtml", html.escape).replace("<table>", "<table>" + caption, 1)
-            )
+        parts += [table.as_html() for table in self.tables]
         return "\n".join(["<div>", *parts, *(f"<p>{html.escape(note)}</p>" for note in self.notes), "</div>"])
 
     def as_latex(self) -> str:
@@ -109,6 +108,14 @@ class Summary:
 
     __str__ = __repr__ = as_text
     _repr_html_ = as_html
+
+
+def _speller() -> Callable[[str], str]:
+    """A function that gives text which the console, and a file opened without an encoding, can take."""
+    console = getattr(sys.stdout, "encoding", None) or "utf-8"
+    symbols, encodings = "".join(_SYMBOLS), (console, locale.getpreferredencoding(False))
+    spelling = {} if all(symbols.encode(e, "replace").decode(e) == symbols for e in encodings) else _ASCII
+    return lambda text: text.translate(spelling).encode(console, "backslashreplace").decode(console)
 
 
 def _latex(text: str) -> str:
@@ -155,7 +162,8 @@ def _text_table(table: Table) -> str:
 
 def _on_points(cells: list[str]) -> list[str]:
     tails = [
-        len(re.sub(r"^\(?-?[\d,]*", "", cell)) if "e" not in cell and cell != "–" else -1 for cell in cells
+        len(re.sub(r"^\(?-?[\d,]*", "", cell)) if "e" not in cell and cell not in ("–", "-") else -1
+        for cell in cells
     ]
     padded = [cell + " " * (max(tails) - tail if tail >= 0 else 0) for cell, tail in zip(cells, tails)]
     return padded if max(map(len, padded), default=0) <= 12 else cells

@@ -1,28 +1,55 @@
 """The summary and the plots."""
 
+from collections.abc import Sequence
 from typing import Any
 
+from ..inference import views
+from ..inference.contrasts import Contrasts
+from ..inference.overall import Overall
+from ..inference.overview import Outline, outline, overview
 from ..report import plots
-from ..report.summary import summary
+from ..report.summary import TITLES, renamed, summary
 from ..report.tables import Summary
 from .checks import Checks
 
 
 class Displays(Checks):
-    def summary(self, alpha: float = 0.05) -> Summary:
+    _coefficients: Contrasts
+    _overall: Overall
+
+    def _outline(self) -> Outline:
+        return outline(self._coefficients, self._overall, str(self.model.structure), self.cov_type)
+
+    def summary(
+        self,
+        alpha: float = 0.05,
+        *,
+        yname: str | None = None,
+        xname: Sequence[str] | None = None,
+        title: str | None = None,
+        slim: bool = False,
+    ) -> Summary:
         """The model, its coefficients, Σ and measures of fit.
 
         Parameters
         ----------
         alpha : float, default 0.05
             One minus the coverage of the intervals.
+        yname, xname, title : optional
+            Other names to show: for the response, for each coefficient, and at the top.
+        slim : bool, default False
+            Whether to leave out Σ's parameters and the measures of fit.
 
         Returns
         -------
         Summary
             It prints as text, and has ``as_text()``, ``as_html()``, ``as_latex()`` and ``as_markdown()``.
+            ``tables[1]`` holds the coefficients.
         """
-        return summary(self, alpha)  # type: ignore[arg-type]
+        structure = None if self.model.sigma is None else str(self.model.structure)
+        contents = overview(self._coefficients, self._overall, structure, self.cov_type, alpha)
+        title = title or TITLES.get(type(self.model).__name__, "Generalized least squares")
+        return summary(renamed(contents, yname, xname), title, slim)
 
     def plot_diagnostics(self, fig: Any = None) -> Any:
         """Plot the normalised residuals: their mean, normality, spread and remaining correlation.
@@ -36,8 +63,9 @@ class Displays(Checks):
         -------
         matplotlib.figure.Figure
         """
-        self._residuals_for("plot_diagnostics()")
-        return plots.plot_diagnostics(self, fig)  # type: ignore[arg-type]
+        rows = self._residuals_for("plot_diagnostics()")
+        dependence = views.dependence(rows, "normalized")
+        return plots.plot_diagnostics(rows.fitted, rows.normalized_residual, dependence, fig)
 
     def plot_sigma(self, ax: Any = None) -> Any:
         """Plot the fitted Σ against the residuals: autocorrelation, variogram or spread, as suits it.
@@ -51,5 +79,5 @@ class Displays(Checks):
         -------
         matplotlib.axes.Axes
         """
-        self._residuals_for("plot_sigma()")
-        return plots.plot_sigma(self, ax)  # type: ignore[arg-type]
+        view = views.sigma_view(self._residuals_for("plot_sigma()"), is_plain=self.model.sigma is None)
+        return plots.plot_sigma(view, ax)

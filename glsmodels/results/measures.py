@@ -2,17 +2,20 @@
 
 from functools import cached_property
 
-import numpy as np
+import pandas as pd
 
-from ..errors import OptionError
 from ..inference.comparison import information_criteria
-from ..inference.contrasts import JointTest, chi2_test
-from ..inference.overall import constant_direction, explained_squares, overall_test
-from ..linalg.arrays import Array
+from ..inference.contrasts import JointTest
+from ..inference.meta import heterogeneity
+from ..inference.overall import Overall, corrected_aic, lack_of_fit
 from .base import Base
 
 
 class Measures(Base):
+    @cached_property
+    def _overall(self) -> Overall:
+        return Overall(self._uncertainty, self.model._design)
+
     @property
     def nobs(self) -> int:
         """The number of rows used."""
@@ -26,17 +29,12 @@ class Measures(Base):
     @property
     def df_model(self) -> int:
         """rank X, less 1 if X spans a constant."""
-        return self._fit.solution.rank - self.k_constant
-
-    @cached_property
-    def _constant(self) -> Array | None:
-        has_intercept = () in self.model._design.terms
-        return constant_direction(self._fit, 0 if has_intercept else None)
+        return self._overall.df_model
 
     @property
     def k_constant(self) -> int:
         """1 if X spans a constant, else 0."""
-        return int(self._constant is not None)
+        return self._overall.k_constant
 
     @property
     def scale(self) -> float:
@@ -51,33 +49,27 @@ class Measures(Base):
     @property
     def ess(self) -> float:
         """The whitened sum of squares that the model explains, beyond a constant if it has one."""
-        return explained_squares(self._fit.solution, self._constant)
+        return self._overall.ess
 
     @property
     def rsquared(self) -> float:
         """The share explained of the whitened sum of squares; uncentred without a constant."""
-        effects = self._fit.solution.effects
-        total = self.ess + self.ssr
-        return self.ess / total if total > 1e-28 * (effects @ effects) else np.nan
+        return self._overall.rsquared
 
     @property
     def rsquared_adj(self) -> float:
         """R², adjusted for the degrees of freedom."""
-        return 1 - (self.nobs - self.k_constant) / (self.df_resid or np.nan) * (1 - self.rsquared)
-
-    @cached_property
-    def _overall(self) -> JointTest:
-        return overall_test(self._uncertainty, self._constant)
+        return self._overall.rsquared_adj
 
     @property
     def fvalue(self) -> float:
         """The F statistic for all coefficients but the constant."""
-        return self._overall.statistic
+        return self._overall.test.statistic
 
     @property
     def f_pvalue(self) -> float:
         """Its p-value."""
-        return self._overall.pvalue
+        return self._overall.test.pvalue
 
     @property
     def llf(self) -> float:
@@ -88,6 +80,11 @@ class Measures(Base):
     def aic(self) -> float:
         """AIC from `llf`, counting every estimated parameter, σ² included."""
         return information_criteria(self._fit, is_restricted=False)[0]
+
+    @property
+    def aicc(self) -> float:
+        """`aic` + 2k(k + 1) / (n − k − 1) for k parameters; infinite unless n > k + 1."""
+        return corrected_aic(self._fit)
 
     @property
     def bic(self) -> float:
@@ -116,6 +113,17 @@ class Measures(Base):
         -------
         JointTest
         """
-        if not self._fit.covariance.is_exact or self._fit.is_optimised:
-            raise OptionError("The test of fit needs a Σ with nothing estimated: Known(values, exact=True).")
-        return chi2_test(self.ssr, self.df_resid)
+        return lack_of_fit(self._fit)
+
+    def heterogeneity(self) -> pd.Series:
+        """How far the rows vary beyond their exact sampling variances, as metafor reports it.
+
+        Returns
+        -------
+        Series
+            Cochran's ``Q`` with its ``df`` and ``pvalue``; ``tau2``, the variance that the estimated
+            terms of Σ add to a row, on average; ``I2``, its share of the total, as a fraction; and
+            ``H2``, the total over the sampling variance. With no estimated term, ``I2`` and ``H2`` come
+            from Q.
+        """
+        return heterogeneity(self._fit)

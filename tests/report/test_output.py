@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 
 import glsmodels as gm
-from glsmodels.report.tables import number
+from glsmodels.report.numbers import number
 
 from ..catalogue import fitted, frame
 

@@ -1,0 +1,180 @@
+"""What a summary says of a fit, as plain tables and records."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from ..errors import listing
+from ..estimation.fit import Fit
+from ..estimation.flags import describe_flags
+from ..sigma.naming import NamedMatrix, matrices, report
+from .comparison import information_criteria
+from .contrasts import Contrasts, JointTest, estimable_functions
+from .intervals import sigma_intervals
+from .meta import heterogeneity
+from .overall import Overall
+from .uncertainty import Uncertainty
+
+
+@dataclass(frozen=True)
+class Outline:
+    """What sets a fit beside others."""
+
+    #: The response, Σ and the method, in a phrase.
+    caption: str
+    coefficients: pd.DataFrame
+    sigma: pd.Series
+    nobs: int
+    likelihoods: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Overview:
+    """All that a summary shows. Dictionaries are keyed by label or title, in the order of display."""
+
+    #: The mean and Σ; then σ², if it is estimated; then the rows and the methods.
+    model: dict[str, str]
+    scale: float | None
+    fitting: dict[str, str]
+    #: The columns of `Contrasts.summary_frame`, and the df that all rows share, or NaN.
+    coefficients: dict[str, pd.DataFrame]
+    df: float
+    alpha: float
+    #: Standard deviations in the first column, and correlations in the others.
+    matrices: dict[str, pd.DataFrame] = field(default_factory=dict)
+    #: The other parameters of Σ: estimate, lower, upper, remark.
+    sigma: pd.DataFrame = field(default_factory=pd.DataFrame)
+    heterogeneity: pd.Series | None = None
+    likelihoods: dict[str, float] = field(default_factory=dict)
+    shares: dict[str, float] = field(default_factory=dict)
+    tests: dict[str, JointTest] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+def outline(coefficients: Contrasts, overall: Overall, structure: str, cov_type: str) -> Outline:
+    fit = overall.fit
+    caption = f"{overall.design.response} with Σ = {structure}, {_likelihood_name(fit)}"
+    caption += f", {cov_type} errors" * (cov_type != "nonrobust") + ", NOT converged" * (not fit.converged)
+    return Outline(
+        caption, coefficients.summary_frame(), _sigma_values(fit), fit.data.nobs, _likelihoods(fit)
+    )
+
+
+def overview(
+    coefficients: Contrasts, overall: Overall, structure: str | None, cov_type: str, alpha: float
+) -> Overview:
+    """`structure` is Σ as the user wrote it, if they did."""
+    fit, uncertainty, design = overall.fit, overall.uncertainty, overall.design
+    table, named = coefficients.summary_frame(alpha), matrices(fit.covariance, fit.theta, fit.scale)
+    errors = "" if cov_type == "nonrobust" else f"{cov_type} robust errors, "
+    restricted = {"REML log-lik.": fit.loglikelihood(True)} if fit.is_restricted and fit.is_optimised else {}
+    return Overview(
+        model=({"Formula": design.formula} if design.formula else {"Response": design.response})
+        | _structure(fit, structure),
+        scale=None if fit.covariance.is_exact else fit.scale,
+        fitting={"Rows": _rows(fit), "Method": _method(fit), "Tests": errors + uncertainty.description},
+        coefficients={"": table} | _combinations(uncertainty, design.names, alpha),
+        df=uncertainty.fixed_df,
+        alpha=alpha,
+        matrices={
+            f"{own.title}: standard deviations and correlations": _standardised(own.cov) for own in named
+        },
+        sigma=_sigma(fit, alpha, named),
+        heterogeneity=heterogeneity(fit) if fit.covariance.is_exact and fit.df_resid else None,
+        likelihoods=_likelihoods(fit) | restricted,
+        shares=_shares(overall),
+        tests={"": overall.test} if overall.df_model else {},
+        notes=_notes(fit, table),
+    )
+
+
+def _structure(fit: Fit, structure: str | None) -> dict[str, str]:
+    covariance = fit.covariance
+    facts = {"Σ": structure or "Identity (independent rows, equal variance)"}
+    for own in covariance.structures:
+        for label, text in own.describe().notes.items():
+            facts[label] = text if facts.get(label, text) == text else f"{facts[label]}; {text}"
+    if covariance.is_exact:
+        facts["Scale"] = f"not estimated; {'a term of Σ' if covariance.is_sum else 'Σ'} is exact"
+    return facts
+
+
+def _rows(fit: Fit) -> str:
+    data = fit.data
+    text = f"{data.nobs:,} used, {data.dropped:,} dropped{' for missing values' * bool(data.dropped)}"
+    if any("group" in own for own in data.head.selection.columns) and fit.block_count > 1:
+        text += f"; {fit.block_count:,} independent groups"
+    return text
+
+
+def _likelihood_name(fit: Fit) -> str:
+    return "REML" if fit.is_restricted else "ML"
+
+
+def _method(fit: Fit) -> str:
+    if not fit.is_optimised:
+        return "least squares" + ", with the ML scale" * (
+            not fit.is_restricted and not fit.covariance.is_exact
+        )
+    return _likelihood_name(fit) + (", converged" if fit.converged else ", NOT converged")
+
+
+def _combinations(uncertainty: Uncertainty, names: list[str], alpha: float) -> dict[str, pd.DataFrame]:
+    """What can be estimated of collinear columns."""
+    solution = uncertainty.fit.solution
+    if solution.rank == len(names):
+        return {}
+    functions = estimable_functions(solution, names)
+    combined = functions[(functions != 0).sum(axis=1) > 1]
+    table = Contrasts(uncertainty, combined.to_numpy(), combined.index)
+    return {"Estimable combinations": table.summary_frame(alpha)} if len(combined) else {}
+
+
+def _sigma_values(fit: Fit) -> pd.Series:
+    entries = report(fit.covariance, fit.theta, fit.scale)
+    return pd.Series({name: value for name, (value, _) in entries.items()}, dtype=float)
+
+
+def _sigma(fit: Fit, alpha: float, named: list[NamedMatrix]) -> pd.DataFrame:
+    """The parameters that no matrix shows."""
+    table = _sigma_values(fit).drop([name for own in named for name in own.parameters]).to_frame("estimate")
+    if table.empty:
+        return table
+    table = table.join(sigma_intervals(fit, alpha))
+    remarks = [
+        fit.flags.get(name, "fixed" * np.isnan(lower).item()) for name, lower in table["lower"].items()
+    ]
+    return table.assign(remark=remarks)
+
+
+def _standardised(cov: pd.DataFrame) -> pd.DataFrame:
+    sd = np.sqrt(np.diag(cov))
+    table = cov / np.outer(sd, sd)
+    table.insert(0, "sd", sd, allow_duplicates=True)
+    return table
+
+
+def _likelihoods(fit: Fit) -> dict[str, float]:
+    aic, bic = information_criteria(fit, is_restricted=False)
+    return {"Log-likelihood": fit.loglikelihood(is_restricted=False), "AIC": aic, "BIC": bic}
+
+
+def _shares(overall: Overall) -> dict[str, float]:
+    if not overall.df_model:
+        return {}
+    name = "R²" if overall.k_constant else "R² (uncentred)"
+    return {name: overall.rsquared, "Adjusted R²": overall.rsquared_adj}
+
+
+def _notes(fit: Fit, table: pd.DataFrame) -> list[str]:
+    notes = []
+    if len(hidden := table.index[table["estimate"].isna()]):
+        notes.append(f"X has rank {fit.solution.rank} of {len(table)}. Not estimable: {listing(hidden, 20)}.")
+    if fit.is_degenerate:
+        notes.append("The model fits every row exactly, so there are no tests.")
+    if (table["df"] < 1).any():
+        notes.append("A df below 1 means that the data say almost nothing of that coefficient's variance.")
+    if not fit.converged:
+        notes.append("WARNING: the fit did not converge. Do not rely on these numbers.")
+    return [*notes, *describe_flags(fit.flags).values()]
