@@ -28,7 +28,7 @@ class Attributes:
     def _basis(self) -> Array:
         return independent_columns(stacked(self._data.map(_triangle))[:, :-1])
 
-    @property
+    @cached_property
     def rank(self) -> int:
         """rank X."""
         return len(self._basis)
@@ -43,7 +43,7 @@ class Attributes:
     @property
     def df_model(self) -> int:
         """rank X, less 1 if X spans a constant."""
-        return self.rank - self.k_constant
+        return len(self._basis) - self.k_constant
 
     @df_model.setter
     def df_model(self, value: float) -> None:
@@ -52,7 +52,7 @@ class Attributes:
     @property
     def df_resid(self) -> int:
         """n − rank X."""
-        return self.nobs - self.rank
+        return self.nobs - len(self._basis)
 
     @df_resid.setter
     def df_resid(self, value: float) -> None:
@@ -60,6 +60,21 @@ class Attributes:
             "df_resid is counted from X. To allow for effects that were taken out of the data, "
             "let the model absorb them: 'y ~ x | firm', or absorb=."
         )
+
+    def predict(self, params: Any, exog: Any = None) -> Array:
+        """Xb for coefficients of your own. For the fitted ones, see `Results.predict`.
+
+        Parameters
+        ----------
+        params : vector
+        exog : matrix, optional
+            Rows of X; by default the model's.
+
+        Returns
+        -------
+        ndarray
+        """
+        return np.dot(self._data.whole("predict()").z[:, :-1] if exog is None else exog, params)
 
     def whiten(self, x: Any) -> Array:
         """Tx, for a T with TᵀT = V⁻¹, if Σ has no parameter to estimate but its scale.

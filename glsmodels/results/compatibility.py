@@ -29,11 +29,24 @@ def _sandwich(cov_type: str) -> tuple[property, property]:
     )
 
 
+class _Unlabelled:
+    """A fit whose attributes are arrays."""
+
+    def __init__(self, results: Any) -> None:
+        self._labelled = results
+
+    def __getattr__(self, name: str) -> Any:
+        value = getattr(self._labelled, name)
+        return value.to_numpy() if isinstance(value, pd.Series | pd.DataFrame) else value
+
+
 class Compatibility(Coefficients, Measures, Checks):
     HC0_se, cov_HC0 = _sandwich("HC0")
     HC1_se, cov_HC1 = _sandwich("HC1")
     HC2_se, cov_HC2 = _sandwich("HC2")
     HC3_se, cov_HC3 = _sandwich("HC3")
+
+    _results = property(_Unlabelled, doc="What statsmodels' own functions, such as ``cov_hac``, unwrap.")
 
     def get_robustcov_results(
         self, cov_type: str = "HC1", use_t: bool | None = None, **cov_kwds: Any
