@@ -3,13 +3,18 @@
 import importlib
 import inspect
 import os
+import sys
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from itertools import islice
 from numbers import Integral
 from pathlib import Path
 from types import ModuleType
 from typing import Literal
+
+#: A step smaller than this is not worth asking the operating system about.
+_TRIFLING_BYTES = 2**24
 
 
 class GLSError(ValueError):
@@ -83,17 +88,61 @@ def require_whole(option: str, value: object, least: Literal[0, 1]) -> None:
 
 
 def require_memory(numbers: float, step: str, remedy: str) -> None:
-    """Refuse at once a step that holds more float64 `numbers` than the machine can."""
-    if 8 * numbers > machine_memory():
+    """Refuse at once a step that holds more float64 `numbers` than there is room for."""
+    if 8 * numbers < _TRIFLING_BYTES:
+        return
+    room, limit = min(_memory_left())
+    if 8 * numbers > room:
         raise LimitError(
-            f"{step} needs about {8 * numbers / 2**30:,.0f} GiB of memory, "
-            f"and this machine has {machine_memory() / 2**30:,.0f} GiB. {remedy}"
+            f"{step} needs about {8 * numbers / 2**30:,.2f} GiB of memory, "
+            f"and {limit} leaves {max(room, 0) / 2**30:,.2f} GiB. {remedy}"
         )
+
+
+@contextmanager
+def within_memory(step: str) -> Iterator[None]:
+    """Explain a shortage of memory that `require_memory` did not foresee. It is a decorator too."""
+    try:
+        yield
+    except MemoryError as error:
+        raise LimitError(
+            f"{step} needs more memory than {min(_memory_left())[1]} allows. {error} "
+            "Use fewer rows or columns, a Σ with groups, or a Dask frame."
+        ) from None
 
 
 def machine_memory() -> float:
     """Physical memory in bytes; a generous guess on Windows, which has no `sysconf`."""
     return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else 2**36
+
+
+def _memory_left() -> Iterator[tuple[float, str]]:
+    """The bytes that each limit leaves to this process, and its name."""
+    yield machine_memory(), "this machine"
+    if sys.platform == "win32":
+        return
+    import resource
+
+    page = os.sysconf("SC_PAGE_SIZE")
+    pages = _text("/proc/self/statm").split() or ["0"] * 7
+    mapped, resident, data = (page * int(pages[i]) for i in (0, 1, 5))
+    for kind, used in ((resource.RLIMIT_AS, mapped), (resource.RLIMIT_DATA, data)):
+        if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+            yield limit - used, "ulimit"
+    for line in _text("/proc/self/cgroup").splitlines():
+        _, controller, path = line.split(":", 2)
+        if name := {"": "memory.max", "memory": "memory.limit_in_bytes"}.get(controller):
+            own = Path(path.lstrip("/"))
+            caps = (_text(Path("/sys/fs/cgroup", controller, group, name)) for group in (own, *own.parents))
+            yield from ((int(cap) - resident, "this container") for cap in caps if cap.isdigit())
+
+
+def _text(path: str | Path) -> str:
+    """What a file of the operating system says, if this system has it."""
+    try:
+        return Path(path).read_text().strip()
+    except OSError:
+        return ""
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

@@ -1,8 +1,8 @@
 """Times, dates and visit labels as whole numbers of steps."""
 
-import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -12,40 +12,18 @@ from ..errors import DataError, OptionError, listing
 from ..linalg.arrays import Array
 from ..linalg.grouping import argsort, group_minima, joint_codes, renumber, representatives, sort_order
 from .columns import Column
-from .text import DATE
+from .packed import refuse_packed_dates
+from .visits import decoded, true_times, visit_order
 
-_PERIOD = re.compile(r"\d{4}[- ]?[QMW]\d\d?|[A-Za-z]{3,9}[- ](19|20)\d\d")
-_NUMBERED = re.compile(r"(\D*?)((?<!\w)-?\d+(?:\.\d+)?|\d+(?:\.\d+)?)(\D*)")
 _ROUNDING = 0.02  # of a step: enough for months written as 1990.083
-
-
-def visit_order(column: Column, must_order: bool = True) -> pd.Index:
-    """The levels of a column of visits in their order, with a Categorical's unused ones."""
-    levels = column.used_levels() if column.kind == "text" or column.levels is None else column.levels
-    # pandas sorts the categories of a plain astype("category") as text, which is no statement of order.
-    is_alphabetical = column.kind == "category" and levels.is_monotonic_increasing
-    if not (column.kind == "text" or is_alphabetical) or len(levels) < 2:
-        return levels
-    labels = [str(level) for level in levels]
-    if (
-        column.kind == "text"
-        and must_order
-        and all((DATE.fullmatch(label) or _PERIOD.fullmatch(label)) for label in labels)
-    ):
-        raise DataError(
-            f"{column.name} holds dates as text ({listing(labels, 2)}). Convert it with pd.to_datetime."
-        )
-    parts = [match.groups() for label in labels if (match := _NUMBERED.fullmatch(label))]
-    numbers = [float(number) for _, number, _ in parts]
-    stems = {(before.strip().lower(), after.strip().lower().removesuffix("s")) for before, _, after in parts}
-    if len(stems) == 1 and len(set(numbers)) == len(labels):
-        return levels[np.argsort(numbers)]
-    if column.kind == "text" and must_order:
-        raise DataError(
-            f"The labels of {column.name} have no evident order: {listing(labels)}. "
-            "State it with pd.Categorical(values, categories=[...], ordered=True)."
-        )
-    return levels
+#: If no more of the gaps than this share break a coarser step, they are slips and not the design.
+_STRAY_SHARE = 0.2
+#: A schedule of visits that most groups keep may be uneven, if it has no more times than this.
+_MOST_PLANNED = 30
+#: Integers above this are counted from their least, so that floats keep their differences.
+_LONG = 2**40
+_DAY = 86_400
+_PERIOD_CYCLES = {"QE": 4, "ME": 12, "W": 52, "B": 5, "D": 7, "h": 24, "min": 1440}
 
 
 @dataclass(frozen=True)
@@ -55,84 +33,143 @@ class Clock:
     unit: str
     step: float = 1.0
     levels: pd.Index | None = None
+    #: For periods, how many of them make the calendar's cycle.
+    cycle: int = 0
 
     @classmethod
     def learn(cls, column: Column, groups: Array, step: Any) -> "Clock":
         """Find the unit and, unless it is given, the common step."""
-        if column.levels is not None and not _holds_numbers(column):
+        column = true_times(column)
+        if column.levels is not None:
             return cls("visit", _number(step) or 1.0, visit_order(column))
-        if column.kind == "date" and step is not None and not isinstance(column.values, pd.PeriodIndex):
+        is_period = isinstance(column.values, pd.PeriodIndex)
+        cycle = _PERIOD_CYCLES.get(column.values.freq.rule_code.partition("-")[0], 0) if is_period else 0
+        if column.kind == "date" and step is not None and not is_period:
             return cls(*_date_step(step, column.values))
         if step is not None:
-            return cls("", _number(step))
+            return cls("period" * is_period, _number(step), cycle=cycle)
         for unit in _units(column):
-            gaps = _gaps(cls(unit).read(column), groups)
+            times = cls(unit).read(column)
+            gaps = _gaps(times, groups)
             if unit == "month" and len(gaps) < len(_gaps(column.values.asi8, groups)):
                 continue
             common = common_step(gaps)
             if common is not None and (common == 1 or unit != "business day"):
-                return cls(unit, common)
-        raise DataError(_irregular(column))
+                clock = cls(unit, common, cycle=cycle)
+                clock._refuse_strays(column, groups, times, gaps)
+                return clock
+        usual = float(np.quantile(gaps, 0.5, method="lower"))
+        raise DataError(_irregular(column[_off_step(times, groups, usual, 0.1)]))
+
+    def _refuse_strays(self, column: Column, groups: Array, times: Array, gaps: Array) -> None:
+        """Refuse a step that is finer than the series' own because of a few rows, or of rounding."""
+        if self.unit == "wall second" and self.step == _DAY:
+            _refuse_stray_weekends(column)
+        single = np.count_nonzero(gaps < 1.5 * self.step)
+        if 3 * single >= len(gaps) and single > 2:
+            return
+        counts = np.rint(gaps / self.step)
+        values, tally = np.unique(counts, return_counts=True)
+        if tally.max(initial=0) < 3 or (usual := values[tally.argmax()]) == 1:
+            return
+        strays = _off_step(times, groups, usual * self.step, 0.5 / usual)
+        are_few = np.count_nonzero(counts % usual) <= min(max(2, _STRAY_SHARE * len(gaps)), tally.max() / 2)
+        decimals = -np.log10(self.step)
+        is_last_digit = not self.unit and decimals > 0.5 and abs(decimals - round(decimals)) < 1e-3
+        is_rounded = is_last_digit and tally.max() > 2 * single
+        if is_rounded or (are_few and not _are_planned(times, groups, strays)):
+            raise DataError(
+                f"{column.name} mostly moves in steps of {replace(self, step=float(usual * self.step))}, but not in "
+                f"the rows at {listing(column[strays].used_levels(), 4)}. Correct those times, and count "
+                f"rounded ones in whole steps. If a lag is really {self}, say so with step=; or use CAR1."
+            )
 
     def read(self, column: Column) -> Array:
         """The column in the clock's unit."""
         if self.levels is not None:
             return column.positions_in(self.levels)
+        column = decoded(column)
         if column.kind != "date":
             if self.unit:
                 raise DataError(f"{column.name} held dates in the fit. Convert it with pd.to_datetime.")
-            return time_numbers(column)
+            return _numbers(column)
         dates = column.values
         if isinstance(dates, pd.PeriodIndex):
             return dates.asi8
         if self.unit == "month":
-            return _wall(dates).astype("M8[M]").astype(np.int64)
+            return _wall(column).astype("M8[M]").astype(np.int64)
         if self.unit == "business day":
-            days = _wall(dates).astype("M8[D]")
+            days = _wall(column).astype("M8[D]")
             if not np.is_busday(days).all():
                 raise DataError(
                     f"{column.name} counts business days, and has {days[~np.is_busday(days)][0]}."
                 )
             return np.busday_count(days.min(), days)
-        stamps = _wall(dates) if self.unit == "wall second" else dates.asi8.view(f"m8[{dates.unit}]")
+        stamps = _wall(column) if self.unit == "wall second" else dates.asi8.view(f"m8[{dates.unit}]")
         return (stamps - stamps.min()) / np.timedelta64(1, "s")
 
     def ticks(self, column: Column, groups: Array) -> Array:
         """Steps since the first row of the group."""
         times = self.read(column)
-        steps = (times - group_minima(groups, times)[groups]) / self.step
+        elapsed = times - group_minima(groups, times)[groups]
+        if self.step == 1 and elapsed.dtype == np.int64:
+            return elapsed
+        steps = elapsed / self.step
         ticks = np.rint(steps)
         if abs(steps - ticks).max() > _ROUNDING:
             raise DataError(_irregular(column[abs(steps - ticks) > _ROUNDING], f" of {self}"))
         return ticks.astype(np.int64)
 
+    @property
+    def season(self) -> int | None:
+        """The steps in the calendar's cycle: a year, a week of days, or a day of shorter steps."""
+        cycle = {"month": 12, "business day": 5}.get(self.unit, self.cycle)
+        if self.unit.endswith("second"):
+            cycle = _DAY * (1 if self.step < _DAY else 7 if self.step < 7 * _DAY else 364)
+        elif not self.unit and round(1 / self.step) in (4, 12, 52):  # years with a fraction
+            return round(1 / self.step)
+        steps = cycle / self.step
+        return int(steps) if steps > 1 and steps % 1 == 0 else None
+
     def __str__(self) -> str:
         step, unit = self.step, self.unit
         if unit.endswith("second"):
-            lengths = {"week": 604_800, "day": 86_400, "hour": 3600, "minute": 60}
+            lengths = {"week": 7 * _DAY, "day": _DAY, "hour": 3600, "minute": 60}
             unit = next((name for name, length in lengths.items() if step % length == 0), "second")
             step /= lengths.get(unit, 1)
         return f"{step:.6g} {unit}{'s' * (step != 1 and unit != '')}".strip()
 
 
-def _holds_numbers(column: Column) -> bool:
-    return column.kind == "text" and all(str(level).isdigit() for level in column.used_levels())
-
-
 def time_numbers(column: Column) -> Array:
-    """A column of times that are not dates, as floats."""
-    if column.levels is None:
-        return column.numbers()
-    if _holds_numbers(column) or pd.api.types.is_numeric_dtype(column.levels):
-        return np.array(column.labels(), float)
-    raise DataError(
-        f"{column.name} holds text ({listing(column.levels, 2)}), and times are needed. "
-        "Convert it with pd.to_datetime or pd.to_numeric."
-    )
+    """Continuous times as floats, with dates in days. Only their differences have a meaning."""
+    column = decoded(column)
+    if column.kind == "date":
+        dates = column.values.to_timestamp() if isinstance(column.values, pd.PeriodIndex) else column.values
+        return (dates.asi8 - dates.asi8.min()) / (np.timedelta64(1, "D") / np.timedelta64(1, dates.unit))
+    times = _numbers(column)
+    return (times - times.min() if column.kind == "int" and times.max() > _LONG else times).astype(float)
 
 
-def _wall(dates: pd.DatetimeIndex) -> Array:
-    return dates.tz_localize(None).to_numpy()
+def _numbers(column: Column) -> Array:
+    """Times that are not dates, with every digit of integers."""
+    if column.levels is not None:
+        raise DataError(
+            f"{column.name} holds text ({listing(column.levels, 2)}), and times are needed. "
+            "Convert it with pd.to_datetime or pd.to_numeric."
+        )
+    times = column.values if column.kind == "int" else column.numbers()
+    refuse_packed_dates(column.name, times)
+    if column.original is not None and times.max() > _LONG:
+        exact = np.array([*map(Decimal, column.original)])
+        return (exact - exact.min()).astype(float)
+    return times
+
+
+def _wall(column: Column) -> Array:
+    """What a clock on the wall showed at each date."""
+    if column.original is not None:
+        return pd.DatetimeIndex([date.replace(tzinfo=None) for date in column.original]).to_numpy()
+    return column.values.tz_localize(None).to_numpy()
 
 
 def _month_places(dates: pd.DatetimeIndex) -> Array:
@@ -145,7 +182,7 @@ def _units(column: Column) -> Iterator[str]:
     """The units in which a column might be regular, the most telling first."""
     dates = column.values
     if isinstance(dates, pd.DatetimeIndex):
-        wall = _wall(dates)
+        wall = _wall(column)
         days = wall.astype("M8[D]")
         if np.ptp(wall - days) == np.timedelta64(0, "s"):
             distinct = pd.DatetimeIndex(days[representatives(renumber(days.view(np.int64)))])
@@ -165,13 +202,49 @@ def _gaps(times: Array, groups: Array) -> Array:
     if order is not None:
         times, groups = times[order], groups[order]
     gaps = np.diff(times)
-    return gaps[(groups[1:] == groups[:-1]) & (gaps > 1e-14 * abs(times).max())]
+    return gaps[(groups[1:] == groups[:-1]) & (gaps > _noise(times))]
+
+
+def _noise(times: Array) -> float:
+    """The largest difference between times that is only rounding."""
+    return 1e-14 * abs(times).max() if times.dtype.kind == "f" else 0
+
+
+def _off_step(times: Array, groups: Array, step: float, tolerance: float) -> Array:
+    """The rows that are no whole number of steps from either neighbour; else, from the one before."""
+    order = argsort([groups, times], len(times))
+    follows, steps = np.diff(groups[order]) == 0, np.diff(times[order]) / step
+    miss = np.where(follows, abs(steps - np.rint(steps)), 0)
+    is_odd = miss >= min(tolerance, miss.max())
+    before, after = np.append(False, is_odd), np.append(is_odd, False)
+    alone = (before | np.append(True, ~follows)) & (after | np.append(~follows, True)) & (before | after)
+    return order[alone if alone.any() and is_odd.sum() <= 2 * alone.sum() else before]
+
+
+def _are_planned(times: Array, groups: Array, rows: Array) -> bool:
+    """Whether the rows' times belong to a short schedule that most groups keep."""
+    visit = renumber(times - group_minima(groups, times)[groups])
+    attendance = np.bincount(visit)
+    return len(attendance) <= _MOST_PLANNED and attendance[visit[rows]].max() > max(attendance[0] / 2, 1)
+
+
+def _refuse_stray_weekends(column: Column) -> None:
+    days = _wall(column).astype("M8[D]")
+    distinct = days[representatives(renumber(days.view(np.int64)))]
+    weekend = distinct[~np.is_busday(distinct)]
+    if 0 < len(weekend) <= len(distinct) / 30:
+        raise DataError(
+            f"{column.name} holds business days, but for the rows at {listing(weekend, 4)}. "
+            "Correct those dates or, if weekends are gaps, say so with step='D'."
+        )
 
 
 def common_step(gaps: Array) -> float | None:
     """The largest step of which all gaps are multiples, if it is not much finer than the gaps."""
     if not len(gaps) or gaps.min() == gaps.max():
         return float(gaps[0]) if len(gaps) else 1.0
+    if gaps.dtype.kind == "i" and gaps.min() == 1:
+        return 1.0 if 2 * np.count_nonzero(gaps <= 12) >= len(gaps) else None
     shortest = gaps[gaps < (1 + 2 * _ROUNDING) * gaps.min()].mean()
     for parts in (1, 2, 3):
         counts = np.rint(gaps * (parts / shortest))
@@ -193,25 +266,29 @@ def _date_step(step: Any, dates: pd.Index) -> tuple[str, float]:
         months = {"M": 1, "Q": 3, "Y": 12}.get(offset.rule_code.removeprefix("B")[:1], 0)
         if months or offset.rule_code == "B":
             return ("month", months * offset.n) if months else ("business day", offset.n)
-        seconds = 604_800 * offset.n if offset.rule_code.startswith("W") else offset.nanos / 1e9
+        seconds = 7 * _DAY * offset.n if offset.rule_code.startswith("W") else offset.nanos / 1e9
     except (TypeError, ValueError) as error:
         raise OptionError(
             f"For dates, step is a frequency such as 'D', '6h', 'B' or 'MS', not {step!r}."
         ) from error
-    return "wall second" if seconds % 86_400 == 0 and isinstance(
-        dates, pd.DatetimeIndex
-    ) else "second", seconds
+    counts_days = seconds % _DAY == 0 and isinstance(dates, pd.DatetimeIndex)
+    return "wall second" if counts_days else "second", seconds
 
 
 def _irregular(column: Column, step: str = "") -> str:
+    is_timestamp = column.kind in ("int", "float") and bool(column.values.min() > 1e8)
     return (
-        f"The times in {column.name} are not whole steps{step} apart: {listing(column.used_levels(), 5)}. "
-        f"Use CAR1({column.name!r}) for irregular times, or give the unit of a lag as step=."
+        f"The times in {column.name} are not whole steps{step} apart, as in the rows at "
+        f"{listing(column.used_levels(), 4)}. Use CAR1({column.name!r}) for irregular times, count rounded "
+        "ones in whole steps, or give the unit of a lag as step=."
+        + " Convert timestamps with pd.to_datetime."
+        * is_timestamp
     )
 
 
 def telling_rows(column: Column, groups: Array) -> list[Array]:
     """Rows from which a clock learns what it would from all: each label, gap and place in the calendar."""
+    column = true_times(column)
     if column.levels is not None:
         return [representatives(column.codes())]
     times = column.values.asi8 if column.kind == "date" else column.values
@@ -222,7 +299,7 @@ def telling_rows(column: Column, groups: Array) -> list[Array]:
         pairs = follows[representatives(renumber(np.diff(times[order])[follows]))[:200]]
         rows += [order[pairs], order[pairs + 1]]
     if isinstance(column.values, pd.DatetimeIndex):
-        dates, wall = column.values, _wall(column.values)
+        dates, wall = column.values, _wall(column)
         calendar = joint_codes(
             [dates.day.values, dates.days_in_month.values, dates.day_of_week.values], len(dates)
         )

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from typing import Any, Literal
 
 import numpy as np
@@ -10,10 +11,13 @@ import pandas as pd
 from ..errors import DataError, listing
 from ..linalg.arrays import Array
 from ..linalg.grouping import renumber, representatives
-from .text import refuse_misspellings
+from .spelling import refuse_lookalikes, refuse_misspellings
 
 Kind = Literal["float", "int", "bool", "text", "category", "ordered", "date"]
 Names = Hashable | Sequence[Hashable]
+
+#: Floats hold every whole number up to this.
+EXACT_FLOAT = 2**53
 
 
 @dataclass(frozen=True)
@@ -29,16 +33,23 @@ class Column:
     values: Any
     levels: pd.Index | None = None
     missing: Array | None = None
+    #: The values as objects, where `values` loses something: long numbers' digits, or dates' UTC offsets.
+    original: Array | None = None
+    #: The type of floats that arrived narrower than float64.
+    precision: type | None = None
 
     def __len__(self) -> int:
         return len(self.values)
 
     def __getitem__(self, rows: Array | slice) -> "Column":
         missing = None if self.missing is None else if_any(self.missing[rows])
-        return Column(self.name, self.kind, self.values[rows], self.levels, missing)
+        original = None if self.original is None else self.original[rows]
+        return Column(self.name, self.kind, self.values[rows], self.levels, missing, original, self.precision)
 
     def labels(self) -> pd.Index:
         """The value of each row as the user knows it."""
+        if self.original is not None:
+            return pd.Index(self.original, dtype=object)
         return pd.Index(self.values) if self.levels is None else self.levels[self.values]
 
     def numbers(self) -> Array:
@@ -57,7 +68,19 @@ class Column:
 
     def codes(self) -> Array:
         """Codes 0, 1, … for the values that occur, in their order."""
-        return renumber(self.values.asi8 if self.kind == "date" else self.values)
+        if self.kind == "date":
+            return renumber(self.values.asi8)
+        return renumber(self.values) if self.original is None else pd.factorize(self.original, sort=True)[0]
+
+    def as_levels(self) -> "Column":
+        """The values as categories, which the column remembers when rows are dropped."""
+        if self.levels is not None:
+            return self
+        known = slice(None) if self.missing is None else ~self.missing
+        codes = np.full(len(self), -1)
+        codes[known] = self[known].codes()
+        levels = self[known][representatives(codes[known])].labels() if codes.max(initial=-1) >= 0 else []
+        return Column(self.name, "category", codes, pd.Index(levels), self.missing)
 
     def distinct(self) -> "Column":
         """One row for each value, in their order."""
@@ -69,14 +92,21 @@ class Column:
             return self.levels[np.bincount(self.values, minlength=len(self.levels)) > 0]
         return self.distinct().labels()
 
-    def positions_in(self, levels: pd.Index) -> Array:
-        """Each row's position among `levels`; an unknown value is an error."""
+    def find_in(self, levels: pd.Index) -> Array:
+        """Each row's position among the `levels` of a fit, or -1 for a label that is new."""
         if self.levels is None:
-            positions = levels.get_indexer(self.labels())
+            positions = levels.get_indexer(_matchable(self, levels.to_numpy()).labels())
         elif self.levels is levels or self.levels.equals(levels):
             return self.values
         else:
             positions = levels.get_indexer(self.levels)[self.values]
+        if (positions < 0).any():
+            refuse_lookalikes(self.name, self[positions < 0].used_levels(), levels)
+        return positions
+
+    def positions_in(self, levels: pd.Index) -> Array:
+        """Each row's position among `levels`; an unknown value is an error."""
+        positions = self.find_in(levels)
         if (positions < 0).any():
             raise DataError(
                 f"{self.name} has levels that the model does not know: "
@@ -90,6 +120,8 @@ class Column:
             values = pd.Categorical.from_codes(self.values, self.levels, ordered=self.kind == "ordered")
         elif self.kind == "int" and not whole:
             values = self.values.astype(float)
+        elif self.kind == "float" and whole and self.original is not None:
+            values = self.original
         else:
             values = self.labels() if self.kind == "text" else self.values
         series = pd.Series(values, name=self.name)
@@ -111,13 +143,25 @@ class Column:
     def followed_by(self, other: "Column") -> "Column":
         """The rows of two complete columns."""
         if self.levels is not None:
-            labels = other.labels()
-            levels = self.levels.append(labels[self.levels.get_indexer(labels) < 0].unique())
-            return replace(self, values=np.append(self.values, levels.get_indexer(labels)), levels=levels)
+            positions = other.find_in(self.levels).copy()
+            codes, added = other[positions < 0].labels().factorize()
+            positions[positions < 0] = len(self.levels) + codes
+            levels = self.levels.append(added) if len(added) else self.levels
+            return replace(self, values=np.append(self.values, positions), levels=levels)
+        if other.levels is not None and other.kind != "text":
+            other = clean(other.labels(), other.name)
         if other.levels is not None or (self.kind == "date") != (other.kind == "date"):
-            raise DataError(f"{self.name} held {self.kind} values in the fit, and holds {other.kind} now.")
+            raise DataError(
+                f"{self.name} held {self.kind} values in the fit, such as {listing(self[:1].labels())}, and "
+                f"holds {other.kind} now, such as {listing(other[:1].labels())}. Give it the fitted type."
+            )
+        original = None
+        if self.original is not None or other.original is not None:
+            original = np.concatenate([np.asarray(each.labels(), object) for each in (self, other)])
         if self.kind != "date":
-            return replace(self, values=np.concatenate([self.values, other.values]))
+            values = np.concatenate([self.values, _matchable(other, self.values).values])
+            kind = "float" if values.dtype.kind == "f" else self.kind
+            return replace(self, kind=kind, values=values, original=original)
         zone = getattr(self.values, "tz", None)
         dates = self.values.append(
             other.values.tz_convert(zone) if zone and other.values.tz else other.values
@@ -126,7 +170,21 @@ class Column:
             raise DataError(
                 f"{self.name} was {self.values.dtype} in the fit, and is {other.values.dtype} now."
             )
-        return replace(self, values=dates)
+        return replace(self, values=dates, original=original)
+
+
+def _matchable(new: Column, fitted: Array) -> Column:
+    """New numbers in a type that keeps the fitted integers apart."""
+    if new.kind != "float" or fitted.dtype.kind != "i" or new.original is not None:
+        return new
+    if abs(fitted).max(initial=0) < EXACT_FLOAT:
+        return new
+    if not ((abs(new.values) < EXACT_FLOAT) & (new.values % 1 == 0)).all():
+        raise DataError(
+            f"{new.name} held integers too long for floats in the fit, and holds floats now. "
+            "Read it as integers; the dtype 'Int64' allows missing values."
+        )
+    return replace(new, kind="int", values=new.values.astype(np.int64))
 
 
 def date_remedy(column: Column) -> str:
@@ -156,8 +214,10 @@ def clean(values: Any, name: Hashable) -> Column:
     if isinstance(dtype, np.dtype) and dtype.kind in "fiub":
         if dtype.kind == "f":
             numbers = np.array(values if isinstance(values, np.ndarray) else values.to_numpy(), float)
-            return Column(name, "float", numbers, None, if_any(np.isnan(numbers)))
+            return Column(name, "float", numbers, None, if_any(np.isnan(numbers)), precision=_narrow(dtype))
         array = np.asarray(values)
+        if dtype == np.uint64 and array.max(initial=0) >= 2**63:
+            return _long_numbers(pd.Series(array, dtype=object), name)
         return (
             Column(name, "bool", array.copy())
             if dtype.kind == "b"
@@ -179,8 +239,11 @@ def _by_content(values: pd.Series, name: str) -> Column:
     if isinstance(values.dtype, pd.ArrowDtype) and kind not in "fiubU":
         values = values.astype(object)
     holds = _CONTENT_OF_KIND.get(kind) or pd.api.types.infer_dtype(values, skipna=True)
-    if holds in ("floating", "mixed-integer-float", "decimal", "empty"):
-        return clean(values.to_numpy(float, na_value=np.nan), name)
+    if holds in ("floating", "empty"):
+        floats = _narrow(getattr(values.dtype, "numpy_dtype", values.dtype)) or float
+        return clean(values.to_numpy(floats, na_value=np.nan), name)
+    if holds in ("mixed-integer-float", "decimal") or (holds == "integer" and _overflows(values)):
+        return _long_numbers(values.astype(object), name)
     if holds in ("integer", "boolean"):
         missing = values.isna().to_numpy()
         column = clean(
@@ -189,9 +252,7 @@ def _by_content(values: pd.Series, name: str) -> Column:
         )
         return replace(column, missing=if_any(missing))
     if holds in ("datetime", "date", "timedelta", "period"):
-        convert = {"timedelta": pd.TimedeltaIndex, "period": pd.PeriodIndex}.get(holds, pd.DatetimeIndex)
-        dates = convert(values.mask(values.isna(), pd.NaT) if values.dtype == object else values, copy=True)
-        return Column(name, "date", dates, None, if_any(dates.isna()))
+        return _dates(values.mask(values.isna(), pd.NaT) if values.dtype == object else values, holds, name)
     if holds == "complex":
         raise DataError(f"{name} holds complex numbers. Model the real and imaginary parts separately.")
     try:
@@ -203,6 +264,53 @@ def _by_content(values: pd.Series, name: str) -> Column:
 
 
 _CONTENT_OF_KIND = {"f": "floating", "M": "datetime", "m": "timedelta"}
+
+
+def _narrow(dtype: Any) -> type | None:
+    return dtype.type if dtype.type in (np.float16, np.float32) else None
+
+
+def _overflows(integers: pd.Series) -> bool:
+    known = integers.dropna()
+    return len(known) > 0 and not -(2**63) <= int(known.min()) <= int(known.max()) < 2**63
+
+
+def _long_numbers(values: pd.Series, name: str) -> Column:
+    """Numbers as floats, beside themselves if floats have too few digits to tell them apart."""
+    column = clean(values.to_numpy(float, na_value=np.nan), name)
+    codes, distinct = pd.factorize(values)
+    numbers = [_shortest(number) for number in distinct.tolist()]
+    if all(isinstance(number, float) for number in numbers):
+        return column
+    return replace(column, original=np.array([*numbers, np.nan], object)[codes])
+
+
+def _shortest(number: Any) -> Any:
+    """A float, if that holds the number; else the number, as an integer if it is whole."""
+    near = float(number)
+    if isinstance(number, float) or not np.isfinite(near):
+        return near
+    if abs(near) >= EXACT_FLOAT and number == int(number):
+        return int(number)
+    return number if isinstance(number, Decimal) and Decimal(repr(near)) != number else near
+
+
+def _dates(values: pd.Series, holds: str, name: str) -> Column:
+    original = None
+    if holds == "datetime" and values.dtype == object:
+        zones = {getattr(date, "tzinfo", None) for date in values.dropna().tolist()}
+        if len(zones) > 1 and None in zones:
+            raise DataError(f"{name} has dates with and without a time zone. Give all of them one.")
+        if len(zones) > 1:
+            original, values = values.to_numpy(copy=True), pd.to_datetime(values, utc=True)
+    convert = {"timedelta": pd.TimedeltaIndex, "period": pd.PeriodIndex}.get(holds, pd.DatetimeIndex)
+    try:
+        dates = convert(values, copy=True)
+    except (TypeError, ValueError) as error:
+        raise DataError(
+            f"{name} holds dates that cannot be compared: {error}. Give them one dtype."
+        ) from error
+    return Column(name, "date", dates, None, if_any(dates.isna()), original)
 
 
 def name_list(names: Names) -> list[Hashable]:

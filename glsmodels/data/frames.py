@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Hashable, Iterable, Mapping
+from functools import singledispatch
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import pandas as pd
 from ..errors import DataError, listing
 from ..linalg.arrays import Array
 from ..linalg.grouping import joint_codes, representatives
-from .columns import Column, Names, any_missing, clean, if_any, name_list
+from .columns import EXACT_FLOAT, Column, Names, any_missing, clean, if_any, name_list
 
 
 def as_frame(data: Any) -> pd.DataFrame:
@@ -27,6 +28,10 @@ def as_frame(data: Any) -> pd.DataFrame:
         frame = pd.DataFrame(data if any(map(pd.api.types.is_list_like, values)) else [data])
     except ValueError as error:
         raise DataError(f"data must have columns of one length: {error}") from error
+    for name, value in data.items() if isinstance(data, Mapping) else ():
+        # Beside a missing value, pandas rounds long integers to floats.
+        if isinstance(value, list) and frame[name].dtype == float and frame[name].abs().max() >= EXACT_FLOAT:
+            frame[name] = np.array(value, object)
     return frame if any(isinstance(value, pd.Series) for value in values) else unlabelled(frame)
 
 
@@ -46,6 +51,7 @@ def has_column(data: pd.DataFrame, name: Hashable) -> bool:
     return name in data.columns or (name is not None and name in data.index.names)
 
 
+@singledispatch
 def read(data: pd.DataFrame, name: Hashable) -> Column:
     """The column, or level of the index, of that name."""
     if not isinstance(name, Hashable):
@@ -82,7 +88,7 @@ def read_labels(data: pd.DataFrame, names: Names) -> Column:
     """One column, or the combinations of several as tuples."""
     columns = [read(data, name) for name in name_list(names)]
     if len(columns) == 1:
-        return columns[0]
+        return columns[0] if columns[0].original is None else columns[0].as_levels()
     if not columns:
         raise DataError("An empty list names no column.")
     complete = ~any_missing(columns, len(data))

@@ -1,17 +1,9 @@
 """Text that is probably not the set of labels that it would be taken for."""
 
 import re
-import unicodedata
-from typing import TYPE_CHECKING
-
-import numpy as np
-import pandas as pd
 
 from ..errors import DataError, listing
-from ..linalg.arrays import Array
-
-if TYPE_CHECKING:
-    from .columns import Column
+from .columns import Column
 
 DATE = re.compile(r"\d{4}[-/.]\d\d?\b.*|\d\d?[-/. ]\w{1,9}[-/. ]\d{2,4}.*|[A-Za-z]{3,9} \d\d?, \d{4}")
 _NUMBER = re.compile(r"\s*[<>≤≥~]?\s*[$€£]?[-+−(]?[$€£]?(\d[\d,.'\s]*|[.,]\d+)([eE][-+]?\d+)?\s*[-%€)]?\s*")
@@ -19,7 +11,7 @@ _WITH_UNIT = re.compile(r"\s*[-+−]?\d+[.,]\d+\s*\D{1,8}")
 _NO_VALUE = {"", "-", "--", "–", "—", ".", "..", "?", "na", "n/a", "n.a.", "#n/a", "nan", "null", "missing"}
 
 
-def refuse_measurements(column: "Column", code: str) -> None:
+def refuse_measurements(column: Column, code: str) -> None:
     """Refuse measurements and dates that were read as text, which would become a dummy each."""
     levels = [str(level) for level in column.used_levels()[:2000].tolist()]
     keep = f"If they are categories, write C({code})."
@@ -37,23 +29,3 @@ def refuse_measurements(column: "Column", code: str) -> None:
             f"{code} holds numbers as text: {listing([*others[:2], *(odd or numbers)], 4)}. Convert it with "
             f"pd.to_numeric, or read the file with decimal=, thousands= or na_values=. {keep}"
         )
-
-
-def refuse_misspellings(name: str, codes: Array, levels: pd.Index) -> None:
-    """Refuse labels that differ only invisibly, or a rare one that differs only in case or a full stop."""
-    labels = [str(level) for level in levels.tolist()]
-    joined = unicodedata.normalize("NFKC", "\x1f".join(labels))
-    seen = list(map(str.strip, joined.split("\x1f")))
-    keys = [label.casefold().rstrip(".") for label in seen]
-    if len(set(keys)) == len(keys) or len(keys) != len(labels):
-        return
-    counts = np.bincount(codes[codes >= 0], minlength=len(labels))
-    commonest: dict[str, int] = {}
-    for i in np.argsort(-counts, kind="stable").tolist():
-        usual = commonest.setdefault(keys[i], i)
-        is_slip = len(keys[i]) > 3 and 5 * counts[i] <= counts[usual]  # AA and Aa are genotypes
-        if usual != i and (seen[i] == seen[usual] or is_slip):
-            raise DataError(
-                f"{name} has the labels {levels[usual]!a} and {levels[i]!a}, which look like one. Make them "
-                "the same or, if they do differ, say so with .astype('category')."
-            )
