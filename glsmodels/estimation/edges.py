@@ -3,7 +3,7 @@
 Near an edge the deviance is flat in θ, so derivatives can neither reach one nor tell when to leave it.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -40,26 +40,50 @@ class Surface:
         theta = self.space.clip(theta)
         return Point(theta, self.likelihood.value(theta))
 
+    def along(self, theta: Array, i: int, value: float) -> Point:
+        """θ with another value of one parameter."""
+        theta = theta.copy()
+        theta[i] = value
+        return self.at(theta)
+
+    def holding(self, held: Array, theta: Array) -> "Surface":
+        """The part of the space in which the `held` parameters stay as they are in θ."""
+        space = self.space
+        lower, upper = np.where(held, theta, space.lower), np.where(held, theta, space.upper)
+        tries = [() if is_held else own for is_held, own in zip(held, space.tries)]
+        return Surface(self.likelihood, replace(space, lower=lower, upper=upper, tries=tries))
+
+    def inside(self, theta: Array) -> Array:
+        """θ moved off any edge, to where the deviance has a slope."""
+        space = self.space
+        low = np.where(np.isinf(space.lower), -5, space.lower + 4)
+        high = np.where(np.isinf(space.upper), 5, space.upper - 4)
+        return np.where(space.at_edge(theta), np.clip(theta, low, high), theta)
+
     def jump(self, point: Point, i: int, upper: bool) -> Point:
         """An edge of a parameter, if the deviance falls all the way to it."""
         if upper and i in self.space.relative:
             return point
         edge, probes = self._edge(i, upper)
-        trial = self._with(point, i, edge)
-        is_best = trial.value < point.value and trial.value <= self._with(point, i, probes[:3][-1]).value
+        trial = self.along(point.theta, i, edge)
+        is_best = (
+            trial.value < point.value and trial.value <= self.along(point.theta, i, probes[:3][-1]).value
+        )
         return trial if is_best else point
 
     def settle(self, point: Point, weak: Array) -> Point:
         """Move a `weak`ly determined parameter onto an edge, or one on an edge off it, if that is better."""
-        on_edge = np.flatnonzero(self.space.at_edge(point.theta)).tolist()
+        on_edge = np.flatnonzero(
+            self.space.at_edge(point.theta) & (self.space.lower < self.space.upper)
+        ).tolist()
         moves = [(i, point.theta[i] >= self.space.upper[i]) for i in on_edge]
         moves += [(i, up) for i in weak for up in (False, True) if not (up and i in self.space.relative)]
         for i, upper in moves:
             edge, probes = self._edge(i, upper)
-            trial = point if i in on_edge else self._with(point, i, edge)
+            trial = point if i in on_edge else self.along(point.theta, i, edge)
             if trial.value > point.value + 1e-3:
                 continue
-            inside = [self._with(point, i, probe) for probe in probes]
+            inside = [self.along(point.theta, i, probe) for probe in probes]
             best = min(inside, key=lambda probe: probe.value)
             if best.value < min(trial.value, point.value) - 1e3 * self.noise:
                 return best
@@ -74,8 +98,3 @@ class Surface:
         edge, inwards = (high, -1) if upper else (low, 1)
         probes = (edge if np.isfinite(edge) else -inwards * FAR) + inwards * PROBES
         return edge, probes[(probes > low) & (probes < high)]
-
-    def _with(self, point: Point, i: int, value: float) -> Point:
-        theta = point.theta.copy()
-        theta[i] = value
-        return self.at(theta)

@@ -22,8 +22,8 @@ _MEANINGS = {
 }
 
 SIMPLEX_NOTE = (
-    "Newton's method stopped at a kink of the likelihood or beside a singular Σ, and Nelder–Mead finished the "
-    "search. Intervals and degrees of freedom that rest on the likelihood's curvature are approximate."
+    "Newton's method stopped at a kink of the likelihood or beside a singular Σ, and Nelder–Mead finished "
+    "the search. Intervals and degrees of freedom that rest on the likelihood's curvature are approximate."
 )
 
 

@@ -55,7 +55,7 @@ def descend(surface: Surface, theta: Array, rough: bool = False, known: Sequence
 
         if not (abs(step.gain) < 2e-3 if rough else step.is_last):
             trial, length = _line_search(surface, point, step)
-            stalls = stalls + 1 if length < 0.02 else 0
+            stalls = stalls + 1 if length < 0.02 or point.value - trial.value < 100 * surface.noise else 0
             if length and stalls < 4:
                 point = _hasten(surface, trial, step, last) if last and length == 1 else trial
                 radius = min(2 * radius, 6.0) if length == 1 else max(length * step.size, 0.05)

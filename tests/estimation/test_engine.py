@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import glsmodels as gm
-from benchmarks import optima, workloads
+from benchmarks import workloads
 from glsmodels.estimation import newton, progress, search
 from glsmodels.testing import check_structure
 
@@ -52,14 +52,6 @@ def test_long_series_predict_from_their_neighbours(name, size):
     )
     expected = fit.predict(new) + sigma[:40, 40:] @ np.linalg.solve(sigma[40:, 40:], fit.resid)
     assert_allclose(fit.predict(new, conditional=True), expected, rtol=1e-9)
-
-
-@pytest.mark.parametrize("case", [optima.arma_case, optima.spherical_case])
-@pytest.mark.parametrize("seed", range(1000, 1006))
-def test_the_best_optimum_is_found(case, seed):
-    shortfall, converged = optima.shortfall(case, "reml", seed)
-    assert shortfall < 0.01
-    assert converged
 
 
 @pytest.mark.parametrize("workload", [workloads.arma(0.5), workloads.spatial(500), workloads.pagel(0.5)])

@@ -1,0 +1,120 @@
+"""Where to start the optimiser: the structures' guesses, a grid, scans along an axis, and a subsample."""
+
+import itertools
+import math
+from dataclasses import replace
+
+import numpy as np
+from numpy.linalg import LinAlgError
+
+from ..errors import SigmaError
+from ..linalg.arrays import Array
+from ..linalg.grouping import argsort, renumber, run_positions, run_starts
+from ..linalg.lstsq import Solution, independent_columns
+from .edges import Surface
+from .likelihood import Likelihood, Pool
+from .sample import Sample
+
+GRID_POINTS = 240
+SMALLEST_PILOT = 250
+#: Logs of a variance, relative to the others. The deviance takes a unit or more to bend, whatever the data.
+VARIANCES = np.linspace(-9, 9, 13)
+
+
+def guess(sample: Sample, coefficients: Array) -> Array:
+    """θ from the structures' own guesses, given rough coefficients."""
+    covariance = sample.covariance
+    theta = covariance.space.start.copy()
+    residual = sample.residual(coefficients)
+    for leaf in (leaf for leaf in covariance.leaves if leaf.slots):
+        rows, own = sample.rows.parts[leaf.part], residual
+        if leaf.level is not None:
+            rows, own = rows[rows.by == leaf.level], residual[rows.by == leaf.level]
+        for name, value in (leaf.structure.guess(rows, own) if own.any() else {}).items():
+            if name in leaf.slots:
+                parameter, at = leaf.slots[name]
+                theta[at] = parameter.link.theta(value)
+    weights = [term.slot for term in covariance.terms if term.slot is not None]
+    if weights and covariance.is_exact:
+        variance = np.median(covariance.at(theta).variance(sample.rows))
+        theta[weights] += np.log(max(np.median(residual**2) / 0.45 / variance, 0.1))
+    return np.where(np.isfinite(theta), covariance.space.clip(theta), covariance.space.start)
+
+
+def grid_starts(surface: Surface, start: Array, rival: float = np.inf) -> list[Array]:
+    """The grid's local minima, then its other best points, if they may lead below a `rival` deviance."""
+    space, nobs = surface.space, surface.likelihood.nobs
+    tried = [i for i, tries in enumerate(space.tries) if len(tries)]
+    sizes = [len(space.tries[i]) for i in tried]
+    if math.prod(sizes) <= GRID_POINTS:
+        cells = np.array(list(itertools.product(*map(range, sizes))), np.intp)
+    else:
+        cells = np.random.default_rng(0).integers(sizes, size=(GRID_POINTS, len(sizes)))
+    points = np.tile(start, (len(cells), 1))
+    for i, cell in zip(tried, cells.T):
+        points[:, i] = np.take(space.tries[i], cell) + (start[i] - space.start[i])
+    values = np.array([surface.at(point).value for point in points])
+    if np.isinf(values).all():
+        return [start] if np.isfinite(surface.at(start).value) else []
+    if values.min() > rival + 40 + nobs / 5:
+        return []
+    adjacent = abs(cells[:, None] - cells).sum(axis=2) <= 1
+    is_minimum = values <= np.where(adjacent, values, np.inf).min(axis=1)
+    is_small = nobs < 200  # the fewer the rows, the bumpier the likelihood
+    is_coarse = is_small and len(tried) > 2  # in many dimensions, a grid's values say little
+    has_hope = values < (np.inf if is_coarse else values.min() + 12 + nobs / 50)
+    best = [points[i] for i in np.lexsort((values, ~is_minimum)) if has_hope[i]]
+    count = max(space.searches, 3 * is_small)
+    return best[: count if is_coarse else min(count, (is_minimum & has_hope).sum() + is_small * (count // 4))]
+
+
+def dips(surface: Surface, theta: Array, axis: int, levels: Array, margin: float) -> list[Array]:
+    """The local minima among evenly spaced `levels` of one parameter, the best first."""
+    values = np.array([np.inf, *(surface.along(theta, axis, level).value for level in levels), np.inf])
+    before, here, after = values[:-2], values[1:-1], values[2:]
+    found = np.flatnonzero(
+        (here < before - surface.noise) & (here <= after + surface.noise) & (here < here.min() + margin)
+    )
+    # The vertex of a parabola is worth a step of Newton's method.
+    shift = np.diff(levels, prepend=np.inf) * (before - after) / (2 * (before - 2 * here + after))
+    starts = np.tile(theta, (len(levels), 1))
+    starts[:, axis] = levels + np.where(abs(shift) <= np.ptp(levels[1:3]), shift, 0)
+    return list(starts[found[here[found].argsort()]])
+
+
+def variance_dips(surface: Surface, theta: Array, axis: int) -> list[Array]:
+    """The local minima along the log of a variance, from 0 up."""
+    space = surface.space
+    others = theta[space.relative[space.relative != axis]]
+    levels = VARIANCES + (others.max() if axis in space.relative else 0)
+    if not np.isfinite(levels).all():  # the only term with any variance
+        return []
+    return dips(surface, theta, axis, np.append(-np.inf, levels), 10 + surface.likelihood.nobs / 5)
+
+
+def pilot(surface: Surface, sample: Sample, start: Array) -> tuple[Surface, Sample] | None:
+    """About an eighth of the rows and their deviance, if that saves work."""
+    likelihood, n, covariance = surface.likelihood, len(sample.z), sample.covariance
+    share = min(max(1 / 8, SMALLEST_PILOT / n, 8 * sample.z.shape[1] / n), 1)
+    if share > 0.6 and n == likelihood.nobs:
+        return None
+    blocks = renumber(covariance.blocks(sample.rows))
+    if blocks.max() >= 64 / share:
+        chosen = np.flatnonzero(blocks % round(1 / share) == 0)
+    else:
+        order = argsort([blocks, *covariance.keys(sample.rows)], n)
+        position = run_positions(run_starts(blocks[order]))
+        chosen = order[position < share * np.bincount(blocks)[blocks[order]]]
+    rows = sample.take(chosen)
+    try:
+        pool = Pool(rows.solver.pieces(rows.z))
+        root = pool.triangle(start)[1]
+    except (LinAlgError, SigmaError):
+        return None
+    solution = Solution.of(root, independent_columns(root[:, :-1]))
+    if solution.is_perfect:
+        return None
+    small = Likelihood(pool, solution, len(chosen), likelihood.is_restricted, likelihood.is_exact)
+    small.on_evaluation = likelihood.on_evaluation
+    space = surface.space
+    return Surface(small, replace(space, searches=math.ceil(space.searches / 2))), rows
