@@ -1,9 +1,11 @@
-"""Fitting: least squares for a given Σ, the likelihood for the rest, and a verdict on the result."""
+"""Fitting: least squares for a given Σ, the likelihood or two steps for the rest, and a verdict."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from operator import methodcaller
+from typing import TypeVar
 
 import numpy as np
 from numpy.linalg import LinAlgError
@@ -11,57 +13,129 @@ from numpy.linalg import LinAlgError
 from ..errors import DataError, SigmaError
 from ..linalg.arrays import Array
 from ..linalg.factor import Factor
-from ..linalg.lstsq import Solution, independent_columns, stacked, triangle
+from ..linalg.lstsq import Solution, stacked
 from ..sigma.naming import singular_parameters, theta_from
+from ..solvers.pieces import Piece
+from .absorption import Absorbing
 from .edges import Point, Surface
 from .fit import Fit
 from .flags import BOUNDARY, flags
-from .likelihood import Likelihood
+from .likelihood import Likelihood, Pool
+from .mean import Constraints, Fitted, Mean
 from .newton import descend
 from .progress import Progress
-from .sample import Dataset, Sample
+from .sample import Dataset, Sample, pieces_of
 from .search import best_optimum, guess
+
+T = TypeVar("T")
 
 MOST_ROUNDS = 200
 
+#: Finds θ from a likelihood, rows that show its residuals, their coefficients, and perhaps a start.
+Search = Callable[[Likelihood, Sample, Array, Array | None], Point]
+
+_REMEDY = (
+    "Check the matrix for rows that repeat others, add a small variance with + Identity(), or, if it is "
+    "meant to be singular, pass Known(..., singular=True)."
+)
+
 
 def estimate(
-    data: Dataset, is_restricted: bool, start: Mapping[str, float] | None, progress: Progress
+    data: Dataset,
+    method: str,
+    start: Mapping[str, float] | None,
+    progress: Progress,
+    constraints: Constraints | None = None,
 ) -> Fit:
     """Estimate β and whatever is free in Σ."""
-    covariance = data.covariance
-    theta = None if start is None else theta_from(covariance, start)
+    theta = None if start is None else theta_from(data.covariance, start)
+    return _fit(data, constraints, method, partial(_search, progress), theta)
+
+
+def fit_at(data: Dataset, method: str, theta: Array, constraints: Constraints | None = None) -> Fit:
+    """The fit whose search ended at θ, without that search."""
+    return _fit(data, constraints, method, _stay, theta)
+
+
+def refit(fit: Fit, data: Dataset) -> Fit:
+    """The same model on other data, searched from this fit's θ."""
+    return _fit(data, fit.mean.constraints, fit.method, partial(_search, Progress(False)), fit.theta)
+
+
+def ordinary(data: Dataset, constraints: Constraints | None = None) -> tuple[int, int]:
+    """`Fit.rank` and `Fit.size`, which do not depend on Σ's parameters."""
+    mean = Mean.of(data, constraints)
+    return mean.ordinary(data)[0].rank + mean.absorbed_rank, data.nobs - mean.nullity
+
+
+def _fit(data: Dataset, constraints: Constraints | None, method: str, search: Search, start: Array | None) -> Fit:
     with np.errstate(all="ignore"):
-        return (_fixed_point if covariance.uses_fitted else _fit_once)(data, is_restricted, theta, progress)
+        mean = Mean.of(data, constraints)
+        if method == "two-step":
+            return _two_steps(data, mean, search, start)
+        return (_fixed_point if data.covariance.uses_fitted else _fit_once)(data, mean, method, search, start)
 
 
-def _fit_once(data: Dataset, is_restricted: bool, start: Array | None, progress: Progress) -> Fit:
-    if not len(data.covariance.space.start):
-        return _least_squares(data, is_restricted)
-    likelihood, first = _likelihood(data, is_restricted)
+def _search(
+    progress: Progress, likelihood: Likelihood, sample: Sample, coefficients: Array, start: Array | None
+) -> Point:
     likelihood.on_evaluation = progress.tick
-    space = data.covariance.space
     if start is not None and np.isfinite(likelihood.value(start)):
-        optimum = descend(Surface(likelihood, space), start)
+        optimum = descend(Surface(likelihood, sample.covariance.space), start)
     else:
-        optimum = best_optimum(likelihood, data.head, guess(data.head, first.coefficients))
+        optimum = best_optimum(likelihood, sample, guess(sample, coefficients))
     likelihood.on_evaluation = None
-    return _conclude(data, likelihood, optimum)
+    return optimum
+
+
+def _stay(likelihood: Likelihood, sample: Sample, coefficients: Array, start: Array | None) -> Point:
+    assert start is not None
+    return Point(start, likelihood.value(start), converged=True)
+
+
+def _fit_once(data: Dataset, mean: Mean, method: str, search: Search, start: Array | None) -> Fit:
+    space, head = data.covariance.space, data.head
+    if not len(space.start):
+        return _least_squares(data, mean, method, space.start)
+    is_restricted, nobs = method == "reml", data.nobs - mean.nullity
+    if mean.factors:
+        first, absorbed = _at_start(data, partial(mean.absorbing, data))
+        pool, head = Pool([Absorbing(data, absorbed, is_restricted)]), head.with_matrix(absorbed.within(head))
+        nobs -= absorbed.elimination.rank if is_restricted else 0
+    else:
+        pool = data.pool()
+        first = _at_start(data, lambda theta: mean.solve(data, pool.triangle(theta)[1]))
+    _require_residuals(data, mean, first)
+    likelihood = Likelihood(pool, first, nobs, is_restricted, data.covariance.is_exact)
+    coefficients = first.coefficients
+    if mean.is_constrained:
+        head, coefficients = head.with_matrix(mean.substitute(head.z)), first.free_coefficients
+    optimum, found = _verdict(data, likelihood, search(likelihood, head, coefficients, start))
+    logdet, solution = likelihood.solution(optimum.theta)
+    fit = Fit(data, mean, method, optimum.theta, solution, logdet)
+    if mean.factors:
+        absorbed = mean.absorbing(data, optimum.theta)[1]
+        fit = replace(fit, logdet=absorbed.logdet, absorbed=absorbed)
+    return _recorded(fit, likelihood, optimum, found)
+
+
+def _recorded(fit: Fit, likelihood: Likelihood, optimum: Point, found: dict[str, str]) -> Fit:
+    return replace(
+        fit,
+        likelihood=likelihood,
+        converged=optimum.converged,
+        iterations=optimum.iterations,
+        flags=found,
+        used_simplex=optimum.used_simplex,
+    )
 
 
 def _factor(sample: Sample, theta: Array) -> Factor:
     """V with nothing free, which must be safely positive definite."""
-    remedy = "Check the matrix for rows that repeat others, or add a small variance with + Identity()."
-    try:
-        factor = sample.solver.factor(theta)
-    except LinAlgError as error:
-        raise SigmaError(
-            f"Σ is not positive definite: it is singular, or has a negative eigenvalue. {remedy}"
-        ) from error
-    covariance = sample.covariance
+    factor, covariance = sample.solver.factor(theta), sample.covariance
     if covariance.kernels and factor.is_singular(covariance.at(theta).variance(sample.rows)):
         raise SigmaError(
-            f"Σ is numerically singular: its correlation matrix has an eigenvalue below 1e-12. {remedy}"
+            f"Σ is numerically singular: its correlation matrix has an eigenvalue below 1e-12. {_REMEDY}"
         )
     return factor
 
@@ -71,56 +145,56 @@ def _whitened_triangle(theta: Array, sample: Sample) -> tuple[float, Array]:
     return factor.logdet, factor.triangle(sample.z)
 
 
-def _raw_triangle(sample: Sample) -> Array:
-    return triangle(sample.z)
+def _require_regular(theta: Array, sample: Sample) -> None:
+    _factor(sample, theta)
 
 
-def _solve(data: Dataset, root: Array) -> Solution:
-    kept = independent_columns(root[:, :-1])
-    if len(kept) < len(root) - 1:  # extreme weights can mimic collinearity, and rank belongs to X alone
-        kept = max(kept, independent_columns(stacked(data.map(_raw_triangle))[:, :-1]), key=len)
-    return Solution.of(root, kept)
-
-
-def _least_squares(data: Dataset, is_restricted: bool) -> Fit:
-    theta = data.covariance.space.start
-    logdets, triangles = zip(*data.map(partial(_whitened_triangle, theta)))
-    solution = _solve(data, stacked(triangles))
-    sample = data.head
+def _least_squares(data: Dataset, mean: Mean, method: str, theta: Array) -> Fit:
+    try:
+        if mean.factors:
+            if data.covariance.kernels:
+                data.map(partial(_require_regular, theta))
+            solution, absorbed = mean.absorbing(data, theta)
+            return Fit(data, mean, method, theta, solution, absorbed.logdet, absorbed)
+        logdets, triangles = zip(*data.map(partial(_whitened_triangle, theta)))
+    except LinAlgError as error:
+        raise SigmaError(
+            f"Σ is not positive definite: it is singular, or has a negative eigenvalue. {_REMEDY}"
+        ) from error
+    solution, sample = mean.solve(data, stacked(triangles)), data.head
     # On small data refinement is almost free; on large, it waits until half the digits are at stake.
     if sample is data and solution.condition > (100 if sample.z.size < 20_000 else 1e7):
         solution = solution.refined(sample.solver.factor(theta).whiten(sample.z))
-    return Fit(data, is_restricted, theta, solution, sum(logdets))
+    return Fit(data, mean, method, theta, solution, sum(logdets))
 
 
-def _likelihood(data: Dataset, is_restricted: bool) -> tuple[Likelihood, Solution]:
-    """The likelihood, in a basis that is orthonormal at the default start, and the solution there."""
-    pool, space = data.pool(), data.covariance.space
+def _at_start(data: Dataset, solve: Callable[[Array], T]) -> T:
+    """A solution at the default start or, if V is not positive definite there, at a corner of the grid."""
+    space = data.covariance.space
     corners = (
         np.array([tries[i] if len(tries) else s for tries, s in zip(space.tries, space.start)])
         for i in (0, -1)
     )
     for theta in (space.start, *corners):
-        try:
-            solution = _solve(data, pool.triangle(theta)[1])
-            break
-        except LinAlgError:
-            continue
-    else:
-        raise SigmaError(
-            "Σ is not positive definite at its starting values. Check for rows that repeat one another, "
-            "or add a nugget or + Identity()."
-        )
-    is_exact = data.covariance.is_exact
-    if solution.rank == data.nobs or (solution.is_perfect and not is_exact):
+        with suppress(LinAlgError):
+            return solve(theta)
+    raise SigmaError(
+        "Σ is not positive definite at its starting values. Check for rows that repeat one another, "
+        "or add a nugget or + Identity()."
+    )
+
+
+def _require_residuals(data: Dataset, mean: Mean, solution: Solution) -> None:
+    rank = solution.rank + mean.absorbed_rank
+    if rank >= data.nobs - mean.nullity or (solution.is_perfect and not data.covariance.is_exact):
         raise DataError(
-            f"The model fits all {data.nobs:,} rows exactly with {solution.rank} coefficients, "
+            f"The model fits all {data.nobs:,} rows exactly with {rank} coefficients, "
             "which leaves nothing from which to estimate Σ. Use fewer terms, or fix Σ's parameters."
         )
-    return Likelihood(pool, solution, data.nobs, is_restricted, is_exact), solution
 
 
-def _conclude(data: Dataset, likelihood: Likelihood, optimum: Point) -> Fit:
+def _verdict(data: Dataset, likelihood: Likelihood, optimum: Point) -> tuple[Point, dict[str, str]]:
+    """The optimum as it is reported, and what is amiss with its parameters."""
     covariance, theta = data.covariance, optimum.theta.copy()
     # An optimum among matrices that are singular to working precision is an optimum of rounding errors.
     if any(likelihood.pool.map(methodcaller("is_singular", theta))):
@@ -131,33 +205,59 @@ def _conclude(data: Dataset, likelihood: Likelihood, optimum: Point) -> Fit:
         theta[relative] -= np.log(
             next(weight for term in covariance.terms if (weight := kernel.stated_weight(term)))
         )
-    logdet, solution = likelihood.solution(theta)
-    found = flags(likelihood, covariance, replace(optimum, theta=theta)) | dict.fromkeys(singular, BOUNDARY)
-    return Fit(
-        data,
-        likelihood.is_restricted,
-        theta,
-        solution,
-        logdet,
-        likelihood,
-        optimum.converged,
-        optimum.iterations,
-        found,
-    )
+    optimum = replace(optimum, theta=theta)
+    return optimum, flags(likelihood, covariance, optimum) | dict.fromkeys(singular, BOUNDARY)
 
 
-def _fixed_point(data: Dataset, is_restricted: bool, start: Array | None, progress: Progress) -> Fit:
+def _two_steps(data: Dataset, mean: Mean, search: Search, start: Array | None) -> Fit:
+    """Fit Σ to the least-squares residuals by maximum likelihood, then take one GLS step."""
+    covariance = data.covariance
+    if not len(covariance.space.start) and not covariance.uses_fitted:
+        return _least_squares(data, mean, "two-step", covariance.space.start)
+    solution, absorbed = mean.ordinary(data)
+    fitted = Fitted.of(solution, absorbed)
+    data = data.following(fitted) if covariance.uses_fitted else data
+    if not len(covariance.space.start):
+        return _least_squares(data, mean, "two-step", covariance.space.start)
+    _require_residuals(data, mean, solution)
+    pool, nothing = data.pool(partial(_residual_pieces, fitted)), np.zeros(0, np.intp)
+    first = _at_start(data, lambda theta: Solution.of(pool.triangle(theta)[1], nothing))
+    likelihood = Likelihood(pool, first, data.nobs - mean.nullity, False, covariance.is_exact)
+    optimum = search(likelihood, _residuals(fitted, data.head), first.coefficients, start)
+    optimum, found = _verdict(data, likelihood, optimum)
+    return _recorded(_least_squares(data, mean, "two-step", optimum.theta), likelihood, optimum, found)
+
+
+def _residuals(fitted: Fitted, sample: Sample) -> Sample:
+    return sample.with_matrix((sample.z[:, -1] - fitted(sample))[:, None])
+
+
+def _residual_pieces(fitted: Fitted, sample: Sample) -> list[Piece]:
+    return pieces_of(_residuals(fitted, sample))
+
+
+def _fixed_point(data: Dataset, mean: Mean, method: str, search: Search, start: Array | None) -> Fit:
     """Hold the fitted values in the variance, maximise, update them, and repeat."""
-    coefficients = _solve(data, stacked(data.map(_raw_triangle))).coefficients
+    held = Fitted.of(*mean.ordinary(data))
     pace, last, iterations = 1.0, None, 0
     for _ in range(MOST_ROUNDS):
-        fit = _fit_once(data.following(coefficients), is_restricted, start, progress)
+        fit = _fit_once(data.following(held), mean, method, search, start)
         start, iterations = fit.theta, iterations + max(fit.iterations, 1)
-        change = fit.solution.coefficients - coefficients
-        move = fit.solution.design @ change / np.sqrt(fit.scale)  # in standard errors
+        found = Fitted.of(fit.solution, fit.absorbed)
+        move = _move(fit, held, found)
         if fit.is_degenerate or np.linalg.norm(move) < 1e-7:
             return replace(fit, iterations=iterations)
         if last is not None:  # Aitken's relaxation: faster where the moves creep, slower where they swing
             pace = float(np.clip(pace * (last @ (last - move)) / np.sum((last - move) ** 2), 0.1, 2.0))
-        coefficients, last = coefficients + pace * change, move
+        held, last = held.towards(found, pace), move
     return replace(fit, converged=False, iterations=iterations)
+
+
+def _move(fit: Fit, held: Fitted, found: Fitted) -> Array:
+    """The change in the mean's parameters, in standard errors."""
+    slopes = found.coefficients - held.coefficients
+    move = fit.solution.design @ slopes
+    if fit.absorbed:
+        effects = found.effects - held.effects + fit.absorbed.table[:, :-1] @ slopes
+        move = np.append(move, effects * np.sqrt(fit.absorbed.elimination.diagonal))
+    return move / np.sqrt(fit.scale)

@@ -67,6 +67,7 @@ class Likelihood:
         self, pool: Pool, solution: Solution, nobs: int, is_restricted: bool, is_exact: bool
     ) -> None:
         self.kept, self.is_restricted, self.is_exact = solution.kept, is_restricted, is_exact
+        self.substitution = solution.substitution
         self.nobs, self.df = nobs, nobs - solution.rank * is_restricted
         norm = np.sqrt(solution.rss) or 1.0
         basis = np.zeros((len(solution.root) + 1, solution.rank + 1))
@@ -145,7 +146,7 @@ class Likelihood:
         logdet, root = self.pool.triangle(theta)
         # Positive diagonals make the solution's coordinates those of `derivatives`.
         r = (root * np.sign(root.diagonal())[:, None]) @ self.coordinates
-        return logdet, Solution.of(r, self.kept, is_reduced=True)
+        return logdet, Solution.of(r, self.kept, is_reduced=True).substituted(self.substitution)
 
 
 def _work(piece: Piece) -> int:

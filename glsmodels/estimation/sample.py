@@ -8,17 +8,25 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 import pandas as pd
 
-from ..data.design import Design
+from ..data.columns import Column
+from ..data.design import Design, absorbed_key
 from ..data.selection import Selection
 from ..linalg.arrays import Array
 from ..sigma.covariance import Covariance
+from ..sigma.families.known import Known
 from ..sigma.rows import Table
 from ..sigma.structure import Structure
+from ..solvers.singular import Singular
 from ..solvers.solver import Solver
 from ..solvers.table import solver_for
 from .likelihood import Pool
 
 T = TypeVar("T")
+
+
+def pieces_of(sample: "Sample") -> list[Any]:
+    """A sample's rows, reduced for the likelihood."""
+    return sample.solver.pieces(sample.z)
 
 
 class Dataset(Protocol):
@@ -40,11 +48,11 @@ class Dataset(Protocol):
     def map(self, function: Callable[["Sample"], T]) -> list[T]:
         """The function's value on each sample."""
 
-    def pool(self) -> Pool:
-        """The rows, reduced for the likelihood."""
+    def pool(self, pieces: Callable[["Sample"], list[Any]] = pieces_of) -> Pool:
+        """Each sample's `pieces`, kept for many evaluations."""
 
-    def following(self, coefficients: Array) -> "Dataset":
-        """The same rows, with variances that depend on the fitted values of these coefficients."""
+    def following(self, fitted: Callable[["Sample"], Array]) -> "Dataset":
+        """The same rows, with variances that depend on these fitted values."""
 
     def whole(self, purpose: str) -> "Sample":
         """All rows in memory, or an error that says why `purpose` cannot be served."""
@@ -67,6 +75,8 @@ class Sample:
     selection: Selection
     covariance: Covariance
     rows: Table
+    #: In a system of equations, the row of the data behind each stacked row.
+    records: Array | None = None
 
     @classmethod
     def read(
@@ -99,9 +109,31 @@ class Sample:
     def head(self) -> "Sample":
         return self
 
+    @property
+    def absorbed(self) -> list[Column]:
+        """The labels of each absorbed factor."""
+        return [labels for name, labels in self.selection.variables.items() if name.startswith(absorbed_key(()))]
+
+    @property
+    def may_be_singular(self) -> bool:
+        return any(isinstance(own, Known) and own.singular for own in self.covariance.structures)
+
     @cached_property
     def solver(self) -> Solver:
-        return solver_for(self.covariance, self.rows)
+        return (Singular if self.may_be_singular else solver_for)(self.covariance, self.rows)
+
+    def with_matrix(self, z: Array) -> "Sample":
+        """Other columns on the same rows, with the same solver."""
+        z.flags.writeable = False
+        sample = replace(self, z=z)
+        vars(sample)["solver"] = self.solver
+        return sample
+
+    def with_response(self, y: Array) -> "Sample":
+        """Another response on the same rows, with the same solver."""
+        z = self.z.copy(order="F")
+        z[:, -1] = y
+        return self.with_matrix(z)
 
     def residual(self, coefficients: Array) -> Array:
         return self.z @ np.append(-coefficients, 1)
@@ -113,12 +145,11 @@ class Sample:
     def map(self, function: Callable[["Sample"], T]) -> list[T]:
         return [function(self)]
 
-    def pool(self) -> Pool:
-        return Pool(self.solver.pieces(self.z))
+    def pool(self, pieces: Callable[["Sample"], list[Any]] = pieces_of) -> Pool:
+        return Pool(pieces(self))
 
-    def following(self, coefficients: Array) -> "Sample":
-        fitted = self.z[:, :-1] @ coefficients
-        return replace(self, rows=self.covariance.rows(self.selection.columns, self.nobs, fitted))
+    def following(self, fitted: Callable[["Sample"], Array]) -> "Sample":
+        return replace(self, rows=self.covariance.rows(self.selection.columns, self.nobs, fitted(self)))
 
     def whole(self, purpose: str) -> "Sample":
         return self

@@ -1,7 +1,7 @@
 """Least squares by QR: reduction of tall matrices, rank, and refinement."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +10,7 @@ import scipy
 from .arrays import Array, chunks
 
 RANK_TOLERANCE = 1e-12  # exact collinearity gives about 1e-14; NIST's Filip, of full rank, 2e-10
+ROUNDING = 4e-15  # of a residual, relative to the terms that it is the difference of
 
 
 def triangle(a: Array, weight: Array | None = None) -> Array:
@@ -48,12 +49,15 @@ def column_norms(a: Array) -> Array:
     return np.where(norms > 0, norms, 1.0)
 
 
-def independent_columns(r: Array) -> Array:
-    """A basis among the columns. As in R, later columns give way to earlier ones."""
-    scaled = r / column_norms(r)
+def independent_columns(r: Array, sizes: Array | None = None) -> Array:
+    """A basis among the columns. As in R, later columns give way to earlier ones.
+
+    Columns that are differences are judged against the `sizes` of what was subtracted.
+    """
+    scaled = r / (column_norms(r) if sizes is None else sizes)
     p = r.shape[1]
     values = np.linalg.svd(scaled, compute_uv=False)
-    rank = int((values > RANK_TOLERANCE * values.max(initial=0)).sum())
+    rank = int((values > RANK_TOLERANCE * values.max(initial=1)).sum())
     kept = np.ones(p, bool)
     if rank < p:
         null = np.linalg.svd(scaled)[2][rank:]
@@ -70,6 +74,9 @@ class Solution:
     """A least-squares solution, with zeros for the columns outside the basis `kept`.
 
     With X = Q·design and Q orthonormal, `effects` is Qᵀy, and `root` turns effects into coefficients.
+
+    Under constraints, [X y] · `substitution` is the model that was solved: its columns are zero for
+    the coefficients that the constraints determine. `root` and `coefficients` are those of X itself.
     """
 
     kept: Array
@@ -78,6 +85,7 @@ class Solution:
     effects: Array
     coefficients: Array
     rss: float
+    substitution: Array | None = None
 
     @classmethod
     def of(cls, r: Array, kept: Array, is_reduced: bool = False) -> "Solution":
@@ -93,9 +101,50 @@ class Solution:
             coefficients[kept] = scipy.linalg.lapack.dtrtrs(upper, r[:rank, p])[0]
         return cls(kept, r[:rank, :p], root, r[:rank, p], coefficients, float(r[rank, p] ** 2))
 
+    def substituted(self, substitution: Array | None) -> "Solution":
+        """The solution for [X y], if this is the one for [X y] · substitution."""
+        if substitution is None:
+            return self
+        free, origin = substitution[:-1, :-1], -substitution[:-1, -1]
+        return replace(
+            self,
+            root=free @ self.root,
+            coefficients=origin + free @ self.coefficients,
+            substitution=substitution,
+        )
+
     @property
     def rank(self) -> int:
         return len(self.kept)
+
+    @property
+    def freedom(self) -> int:
+        """How many coefficients the constraints leave free."""
+        if self.substitution is None:
+            return len(self.root)
+        return int(np.count_nonzero(self.substitution.diagonal()[:-1]))
+
+    @property
+    def free_coefficients(self) -> Array:
+        """The coefficients of the model that was solved."""
+        return self.coefficients * np.isin(np.arange(len(self.root)), self.kept)
+
+    @property
+    def is_deficient(self) -> bool:
+        """Whether some coefficients are not estimable."""
+        return self.rank < self.freedom
+
+    def _on_free(self, contrasts: Array) -> Array:
+        """Combinations of all coefficients as combinations of the free ones, without rounding errors."""
+        if self.substitution is None:
+            return contrasts
+        free = self.substitution[:-1, :-1]
+        rows = contrasts @ free
+        return np.where(abs(rows) <= RANK_TOLERANCE * (abs(contrasts) @ abs(free)), 0.0, rows)
+
+    def coordinates(self, contrasts: Array) -> Array:
+        """contrasts · root, which is exactly zero for a combination that the constraints fix."""
+        return self._on_free(contrasts) @ self.root
 
     @property
     def logdet(self) -> float:
@@ -111,7 +160,7 @@ class Solution:
     @property
     def is_perfect(self) -> bool:
         """Whether the residuals are no more than rounding error."""
-        return bool(self.rss <= (4e-15 * (abs(self.coefficients) @ self.norms)) ** 2)
+        return bool(self.rss <= (ROUNDING * (abs(self.coefficients[self.kept]) @ self.norms[self.kept])) ** 2)
 
     @cached_property
     def norms(self) -> Array:
@@ -126,9 +175,10 @@ class Solution:
         return rows
 
     def is_estimable(self, contrasts: Array) -> Array:
-        """Whether each row lies in the row space of X."""
-        if self.rank == len(self.root):
+        """Whether each row lies in the span of the rows of X and of the constraints."""
+        if not self.is_deficient:
             return np.ones(len(contrasts), bool)
+        contrasts = self._on_free(contrasts)
         basic = contrasts[:, self.kept]
         size = abs(contrasts) + abs(basic) @ abs(self.functions)
         noise = 1e-12 * abs(contrasts / self.norms).max(axis=1, keepdims=True) * self.norms
@@ -153,7 +203,9 @@ class Solution:
         step = (slope + slope_error)[:-1] @ root
         coefficients = self.coefficients + root @ step
         rss = max(float(rss - step @ step), 0.0)
-        return Solution(self.kept, design, root, design @ coefficients, coefficients, rss)
+        return replace(
+            self, design=design, root=root, effects=design @ coefficients, coefficients=coefficients, rss=rss
+        )
 
 
 def _two_sum(a: Array, b: Array) -> tuple[Array, Array]:

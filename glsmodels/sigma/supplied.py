@@ -69,7 +69,7 @@ class SparseEntries:
 StoredMatrix = DenseEntries | SparseEntries
 
 
-def snapshot(matrix: Any, kept: Array, labels: pd.Index, checked: Array | None = None) -> StoredMatrix:
+def snapshot(matrix: Any, kept: Array, labels: pd.Index, may_be_singular: bool, checked: Array | None = None) -> StoredMatrix:
     """Copy the rows and columns `kept`. Those `checked` (all, by default) must form a covariance."""
     if not scipy.sparse.issparse(matrix):
         matrix = _sparse_if_mostly_zeros(matrix)
@@ -90,7 +90,7 @@ def snapshot(matrix: Any, kept: Array, labels: pd.Index, checked: Array | None =
     labels = labels[kept]
     if checked is not None:
         matrix, labels = _restrict(matrix, checked), labels[checked]
-    _check(matrix, labels)
+    _check(matrix, labels, may_be_singular)
     return entries
 
 
@@ -114,16 +114,21 @@ def _sparse_if_mostly_zeros(matrix: Array) -> Any:
     )
 
 
-def _check(matrix: Any, labels: pd.Index) -> None:
+def _check(matrix: Any, labels: pd.Index, may_be_singular: bool) -> None:
     variance = matrix.diagonal()
     if not np.isfinite(variance).all():
         raise SigmaError(_not_finite(labels[~np.isfinite(variance)]))
-    if not variance.min() > 0:
+    if variance.min() < 0:
         raise SigmaError(
-            f"sigma has a {'zero' if variance.min() == 0 else 'negative'} variance on its diagonal, in rows "
-            f"{listing(labels[variance <= 0])}. It must hold covariances, not distances."
+            f"sigma has a negative variance on its diagonal, in rows {listing(labels[variance < 0])}. "
+            "It must hold covariances."
         )
-    sd = np.sqrt(variance)
+    if variance.min() == 0 and not may_be_singular:
+        raise SigmaError(
+            f"sigma has a zero variance on its diagonal, in rows {listing(labels[variance == 0])}. It must hold "
+            "covariances, not distances. If those rows are free of error, pass Known(..., singular=True)."
+        )
+    sd = np.sqrt(np.where(variance > 0, variance, variance.max() or 1))
     for i, j in _suspects(matrix):
         above, below = matrix[i, j], matrix[j, i]
         if (bad := ~np.isfinite(above + below)).any():

@@ -34,11 +34,15 @@ class Known(Structure):
         Match the labels of `values` to this column instead. A label may serve several rows.
     exact : bool, default False
         Whether `values` is Σ itself. Otherwise Σ is σ² times it, and σ² is estimated.
+    singular : bool, default False
+        Whether Σ may have deficient rank, or zero variances. The combinations of rows that have no
+        variance then hold exactly, as constraints on the coefficients.
     """
 
     values: Any
     on: str | None = None
     exact: bool = False
+    singular: bool = False
 
     __eq__, __hash__ = object.__eq__, object.__hash__
 
@@ -55,7 +59,7 @@ class Known(Structure):
                 f"sigma has shape {shape}. It must be a square matrix, or a flat vector of variances."
             )
         kind = _Matrix if len(shape) == 2 else Variances
-        return Structure.expand(kind(self.values, self.on, self.exact), leaves)
+        return Structure.expand(kind(self.values, self.on, self.exact, self.singular), leaves)
 
     @property
     def _shape(self) -> tuple[int, ...]:
@@ -101,7 +105,8 @@ class Known(Structure):
         what = repr(self.values)
         if shape:
             what = f"{shape[0]:,} variances" if len(shape) == 1 else f"{shape[0]:,} × {shape[1]:,} matrix"
-        return f"Known({what}{f', on={self.on!r}' * (self.on is not None)}{', exact=True' * self.exact})"
+        options = ", exact=True" * self.exact + ", singular=True" * self.singular
+        return f"Known({what}{f', on={self.on!r}' * (self.on is not None)}{options})"
 
     __str__ = __repr__
 
@@ -139,11 +144,23 @@ class Variances(Known, VarianceFunction):
 
     def features(self, columns: Sources) -> dict[str, Array]:
         if self.on is None:
-            return {"values": positive_values(columns["values"])}
+            return {"values": self._checked(columns["values"])}
         values = self.values.to_numpy()[self._locate(columns["label"])]
         if np.isnan(values).any():
             raise SigmaError(f"sigma is NaN for {listing(columns['label'][np.isnan(values)].used_levels())}.")
-        return {"values": positive_values(Column("sigma", "float", values))}
+        return {"values": self._checked(Column("sigma", "float", values))}
+
+    def _checked(self, column: Column) -> Array:
+        values = column.numbers()
+        if values.min() != 0:
+            return positive_values(column)
+        if not self.singular:
+            raise SigmaError(
+                f"Every variance must be positive, and {column.name} is zero in {(values == 0).sum():,} of the "
+                "rows. Correct them, leave those rows out with subset=, or, if they are free of error, pass "
+                "Known(..., singular=True)."
+            )
+        return values
 
     def variance(self, rows: Rows) -> Array:
         return rows.values
@@ -194,8 +211,8 @@ class _Matrix(Known):
         elif not scipy.sparse.issparse(values):
             values = np.asarray(values, float)
         if self.on is None:
-            return self._replace(entries=snapshot(values, used, labels))
-        entries = snapshot(values, np.arange(len(labels)), labels, np.unique(used))
+            return self._replace(entries=snapshot(values, used, labels, self.singular))
+        entries = snapshot(values, np.arange(len(labels)), labels, self.singular, np.unique(used))
         return self._replace(entries=entries, values=pd.DataFrame(index=labels.copy()))
 
     def features(self, columns: Sources) -> dict[str, Array]:
@@ -204,14 +221,14 @@ class _Matrix(Known):
         return {"position": position, "group": self.entries.groups[position]}
 
     def check(self, rows: Rows, refuse: Refuse, is_alone: bool) -> None:
-        if is_alone and self.on is not None:
-            refuse(rows.position, "A repeated label makes Σ singular. Add + Identity().")
+        if is_alone and self.on is not None and not self.singular:
+            refuse(rows.position, "A repeated label makes Σ singular. Add + Identity(), or singular=True.")
 
     def form(self) -> Form:
         return Supplied(self.entries)
 
     def __repr__(self) -> str:
-        return "Known(matrix)"
+        return f"Known(matrix{', singular=True' * self.singular})"
 
 
 def _square(frame: pd.DataFrame) -> pd.DataFrame:

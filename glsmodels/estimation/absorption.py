@@ -1,0 +1,157 @@
+"""Absorbed effects: the dummy regression without the dummies.
+
+With D the dummies and Z = [X y], the table A = (DᵀV⁻¹D)⁻DᵀV⁻¹Z holds each column's own effects, and
+the regression within Z − DA has the slopes and the residuals of the whole.
+"""
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from operator import methodcaller
+from typing import Any
+
+import numpy as np
+
+from ..linalg.arrays import Array
+from ..linalg.dummies import Dummies, Metric
+from ..linalg.elimination import Elimination
+from ..linalg.lstsq import stacked
+from ..sigma.covariance import Covariance
+from ..solvers.pieces import Smooth
+from .factors import Factors, added
+from .likelihood import Pool
+from .sample import Dataset, Sample
+
+#: Columns that shrink by more than this have lost digits, which a second round wins back.
+CANCELLATION = 1e3
+
+
+class Share:
+    """One sample's part in the sums. A θ of None stands for V = I."""
+
+    def __init__(self, factors: Factors, sample: Sample) -> None:
+        self.sample, self.z = sample, sample.z
+        self.dummies: Dummies = factors.dummies(factors.codes(sample))
+        self.blocks = sample.covariance.blocks(sample.rows) if sample.covariance.kernels else None
+        self._last: tuple[bytes, Metric] | None = None
+
+    @property
+    def work(self) -> int:
+        return self.z.size
+
+    def metric(self, theta: Array | None) -> Metric:
+        if theta is None:
+            return Metric()
+        last = self._last
+        if last is None or last[0] != theta.tobytes():
+            self._last = last = theta.tobytes(), Metric.of(self.sample.solver.factor(theta), self.blocks)
+        return last[1]
+
+    def products(self, theta: Array | None) -> list[Any]:
+        return self.dummies.products(self.metric(theta))
+
+    def sums(self, theta: Array | None, table: Array | None) -> list[Array]:
+        """DᵀV⁻¹Z and the diagonal of ZᵀV⁻¹Z, for what the table leaves of Z."""
+        z = self.z if table is None else self.z - self.dummies.spread(table)
+        solved = self.metric(theta).solve(z)
+        return [self.dummies.sums(solved), np.einsum("ij,ij->j", z, solved)]
+
+    def triangle(self, theta: Array | None, table: Array) -> tuple[float, Array]:
+        metric = self.metric(theta)
+        return metric.logdet, self.dummies.triangle(self.z, table, metric)
+
+    def rebased(self, basis: Array) -> "Share":
+        share = copy.copy(self)
+        share.z = (basis.T @ self.z.T).T
+        return share
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_last": None}
+
+
+@dataclass(frozen=True)
+class Absorbed:
+    """The absorbed factors, eliminated under one V."""
+
+    factors: Factors
+    elimination: Elimination
+    table: Array
+    #: log|V|, the triangle of the whitened Z − DA, and the norms of the whitened Z.
+    logdet: float
+    root: Array
+    sizes: Array
+
+    def dummies(self, sample: Sample) -> Dummies:
+        return self.factors.dummies(self.factors.codes(sample))
+
+    def within(self, sample: Sample) -> Array:
+        """Z − DA."""
+        return np.subtract(sample.z, self.dummies(sample).spread(self.table), order="F")
+
+    @cached_property
+    def null_table(self) -> Array:
+        return self.elimination.null_table()
+
+    def effects(self, coefficients: Array) -> Array:
+        """The effects that go with these slopes, with the reference levels at zero."""
+        return self.table @ np.append(-coefficients, 1)
+
+
+def absorb(data: Dataset, factors: Factors, theta: Array | None) -> Absorbed:
+    """Eliminate the factors under V(θ) or, if θ is None, under the identity."""
+    if isinstance(data, Sample):
+        return _absorb(Pool([Share(factors, data)]).map, factors, theta, is_split=False)  # type: ignore[list-item]
+    return _absorb(lambda task: data.map(partial(_on_share, task, factors)), factors, theta, is_split=True)
+
+
+def _on_share(task: Callable[[Share], Any], factors: Factors, sample: Sample) -> Any:
+    return task(Share(factors, sample))
+
+
+def _absorb(each: Callable[[Any], list], factors: Factors, theta: Array | None, is_split: bool) -> Absorbed:
+    products = added(each, methodcaller("products", theta), is_split)
+    elimination = Elimination(products, factors.has_head, factors.free)
+
+    def solved(table: Array | None) -> tuple[Array, Array]:
+        sums, squares = added(each, methodcaller("sums", theta, table), is_split)
+        return elimination.solve(sums, squares), squares
+
+    def reduced(table: Array) -> tuple[float, Array]:
+        logdets, triangles = zip(*each(methodcaller("triangle", theta, table)))
+        return sum(logdets), stacked(triangles)
+
+    table, squares = solved(None)
+    logdet, root = reduced(table)
+    sizes = np.sqrt(np.maximum(squares, 0))
+    if (CANCELLATION * abs(root.diagonal()) < sizes).any():
+        table = table + solved(table)[0]
+        logdet, root = reduced(table)
+    return Absorbed(factors, elimination, table, logdet, root, sizes)
+
+
+class Absorbing(Smooth):
+    """All rows as one piece of the likelihood, from which the effects are eliminated at each θ."""
+
+    def __init__(self, data: Dataset, start: Absorbed, is_restricted: bool) -> None:
+        self.covariance: Covariance = data.covariance
+        self.factors, self.is_restricted, self.is_split = start.factors, is_restricted, data.head is not data
+        self.shares = data.pool(partial(_within_shares, start))
+        self.size, self.entries = data.nobs, data.nobs * len(start.root)
+        self.data = [np.eye(len(start.root))]
+
+    def whitened(self, theta: Array) -> tuple[float, list[Array]]:
+        absorbed = _absorb(self.shares.map, self.factors, theta, self.is_split)
+        return absorbed.logdet + (absorbed.elimination.logdet if self.is_restricted else 0), [absorbed.root]
+
+    def rebased(self, basis: Array) -> "Absorbing":
+        piece = super().rebased(basis)
+        piece.shares = self.shares.rebased(basis)
+        return piece
+
+
+def _within_shares(start: Absorbed, sample: Sample) -> list[Any]:
+    """Z − DA serves as well as Z at every θ, and its sums lose no digits."""
+    share = Share(start.factors, sample)
+    share.z = start.within(sample)
+    return [share]
