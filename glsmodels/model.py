@@ -1,32 +1,26 @@
 """Models: a mean, a Σ, and the rows to fit them to."""
 
+import copy
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, Self
 
-import numpy as np
 import pandas as pd
 
 from .data.arrays import ArrayDesign
 from .data.design import Design
 from .data.evaluator import caller_namespace
-from .data.formula import parse
+from .data.formula import parse, parse_hypothesis
 from .data.frames import as_frame
 from .errors import (
-    BoundaryWarning,
-    ConvergenceWarning,
-    EstimabilityWarning,
     OptionError,
     choose,
-    listing,
-    warn,
 )
 from .estimation.estimators import estimate
-from .estimation.fit import Fit
-from .estimation.flags import RUNAWAY, UNIDENTIFIED, describe_flags
 from .estimation.partitioned import Partitions, is_partitioned
 from .estimation.progress import Progress
 from .estimation.sample import Dataset, Sample
+from .estimation.warnings import warn_of_faults
 from .inference.options import Options
 from .linalg.arrays import Array
 from .results import Results
@@ -47,6 +41,8 @@ class Model:
         matrix (array, DataFrame or SciPy sparse); or a `Structure`.
     data : DataFrame, optional
         The columns that `sigma` names.
+    absorb : str, list or frame, optional
+        Factors whose fixed effects are absorbed: names of columns of `data`, or their labels.
     missing : {"drop", "raise"}
         What to do with rows that lack a value which the model uses.
 
@@ -59,10 +55,21 @@ class Model:
         `sigma` as a structure.
     """
 
+    #: (R, q) of Rβ = q, on the copy that `fit_constrained` makes.
+    _constraints: tuple[Array, Array] | None = None
+    _results: type[Results] = Results
+
     def __init__(
-        self, endog: Any, exog: Any, sigma: Any = None, *, data: Any = None, missing: str = "drop"
+        self,
+        endog: Any,
+        exog: Any,
+        sigma: Any = None,
+        *,
+        data: Any = None,
+        absorb: Any = None,
+        missing: str = "drop",
     ) -> None:
-        design = ArrayDesign(endog, exog, data)
+        design = ArrayDesign(endog, exog, data, absorb)
         self._build(design, design.data, sigma, None, missing)
 
     @classmethod
@@ -161,8 +168,8 @@ class Model:
 
         Parameters
         ----------
-        method : {"reml", "ml"}
-            Restricted or full maximum likelihood.
+        method : {"reml", "ml", "two-step"}
+            Restricted or full maximum likelihood; or feasible GLS, with Σ fitted to the OLS residuals.
         df : {"satterthwaite", "kenward-roger", "residual", "normal"}
             The degrees of freedom of tests and intervals. The default is exactly n − rank X when only
             the scale is estimated, and gives z tests when nothing in Σ is.
@@ -182,38 +189,34 @@ class Model:
         -------
         Results
         """
-        is_restricted = choose("method", method, ("reml", "ml")) == "reml"
+        method = choose("method", method, ("reml", "ml", "two-step"))
         options = Options(df, information, cov_type, cov_kwds)
-        options.require_method(is_restricted)
+        options.require_method(method == "reml")
         if start is not None and not hasattr(start, "keys"):
             raise OptionError("start must give values by name, as in start={'rho': 0.5}.")
+        named = {} if start is None else dict(start)
         with Progress(progress) as display:
-            fit = estimate(
-                self._data, is_restricted, None if start is None or not len(start) else dict(start), display
-            )
-        self._warn(fit)
-        return Results(self, fit, options)
+            fit = estimate(self._data, method, named or None, display, self._constraints)
+        warn_of_faults(fit, self._names)
+        return self._results(self, fit, options)
 
-    def _warn(self, fit: Fit) -> None:
-        solution, p = fit.solution, len(self.exog_names)
-        if solution.rank < p:
-            hidden = self._names[~solution.is_estimable(np.eye(p))]
-            warn(
-                f"X has rank {solution.rank} of {p}: the columns {listing(hidden, 20)} are collinear or "
-                "empty, so their coefficients are NaN. See estimable_functions() for what can be estimated.",
-                EstimabilityWarning,
-            )
-        if fit.is_degenerate:
-            cause = "There are no residual degrees of freedom" if fit.df_resid == 0 else "The fit is perfect"
-            warn(f"{cause}, so the error variance is unknown and there are no tests.", EstimabilityWarning)
-        if not fit.converged:
-            warn(
-                "The fit did not converge. Try a simpler Σ, a nugget, or other values in start=.",
-                ConvergenceWarning,
-            )
-        for flag, message in describe_flags(fit.flags).items():
-            if flag in (RUNAWAY, UNIDENTIFIED):
-                warn(message, BoundaryWarning if flag == RUNAWAY else EstimabilityWarning)
+    def fit_constrained(self, constraints: Any, **options: Any) -> Results:
+        """Fit under linear constraints Rβ = q.
+
+        Parameters
+        ----------
+        constraints : str, list of str, matrix or tuple
+            Text such as ``"a = b, c + d = 1"``, a matrix R for Rβ = 0, or (R, q).
+        **options
+            As for `fit`.
+
+        Returns
+        -------
+        Results
+        """
+        model = copy.copy(self)
+        model._constraints = parse_hypothesis(constraints, self.exog_names)
+        return model.fit(**options)
 
     def __repr__(self) -> str:
         mean = repr(self.formula) if self.formula else f"{len(self.exog_names)} columns"
@@ -237,17 +240,29 @@ class WLS(Model):
 
     Parameters
     ----------
-    endog, exog, data, missing
+    endog, exog, data, absorb, missing
         As for `Model`.
     weights : float, str or vector, default 1
         Inverse variances, up to a scale, or the name of their column.
     """
 
     def __init__(
-        self, endog: Any, exog: Any, weights: Any = 1.0, *, data: Any = None, missing: str = "drop"
+        self,
+        endog: Any,
+        exog: Any,
+        weights: Any = 1.0,
+        *,
+        data: Any = None,
+        absorb: Any = None,
+        missing: str = "drop",
     ) -> None:
         super().__init__(
-            endog, exog, None if weights is None else Weights(weights), data=data, missing=missing
+            endog,
+            exog,
+            None if weights is None else Weights(weights),
+            data=data,
+            absorb=absorb,
+            missing=missing,
         )
 
     @classmethod
@@ -272,12 +287,14 @@ class OLS(Model):
 
     Parameters
     ----------
-    endog, exog, data, missing
+    endog, exog, data, absorb, missing
         As for `Model`.
     """
 
-    def __init__(self, endog: Any, exog: Any, *, data: Any = None, missing: str = "drop") -> None:
-        super().__init__(endog, exog, data=data, missing=missing)
+    def __init__(
+        self, endog: Any, exog: Any, *, data: Any = None, absorb: Any = None, missing: str = "drop"
+    ) -> None:
+        super().__init__(endog, exog, data=data, absorb=absorb, missing=missing)
 
     @classmethod
     def from_formula(  # type: ignore[override]

@@ -48,7 +48,7 @@ class Base:
     def __init__(self, model: Modelled, fit: Fit, options: Options) -> None:
         vars(self).update(
             model=model,
-            method="reml" if fit.is_restricted else "ml",
+            method=fit.method,
             cov_type=options.cov_type,
             _fit=fit,
             _options=options,
