@@ -68,7 +68,9 @@ def ordinary(data: Dataset, constraints: Constraints | None = None) -> tuple[int
     return mean.ordinary(data)[0].rank + mean.absorbed_rank, data.nobs - mean.nullity
 
 
-def _fit(data: Dataset, constraints: Constraints | None, method: str, search: Search, start: Array | None) -> Fit:
+def _fit(
+    data: Dataset, constraints: Constraints | None, method: str, search: Search, start: Array | None
+) -> Fit:
     with np.errstate(all="ignore"):
         mean = Mean.of(data, constraints)
         if method == "two-step":

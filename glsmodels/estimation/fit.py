@@ -206,5 +206,7 @@ class Fit:
         return {name: value for name, value in vars(self).items() if name != "_local"}
 
 
-def _on_sample(function: Callable[[FittedRows], T], view: Callable[[Sample], FittedRows], sample: Sample) -> T:
+def _on_sample(
+    function: Callable[[FittedRows], T], view: Callable[[Sample], FittedRows], sample: Sample
+) -> T:
     return function(view(sample))

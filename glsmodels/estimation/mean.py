@@ -148,7 +148,9 @@ def _exact_rows(sample: Sample) -> _ExactRows:
     noise = solver.error[:, None] * (weights @ abs(z))
     # Errors drawn with the root of a computed Σ leave its range in their eighth digit.
     noise[:, -1] += 1e-9 * z[:, -1].std() * weights.sum(axis=1)
-    return _ExactRows(solver.null @ z, noise, sample.selection.index[solver.dependent].tolist(), solver.logdet)
+    return _ExactRows(
+        solver.null @ z, noise, sample.selection.index[solver.dependent].tolist(), solver.logdet
+    )
 
 
 def _substitution(norms: Array, constraints: Constraints | None, exact: list[_ExactRows]) -> Array:
@@ -156,9 +158,9 @@ def _substitution(norms: Array, constraints: Constraints | None, exact: list[_Ex
     labels = [label for rows in exact for label in rows.labels]
     if labels and len(broken := eliminate(np.vstack(systems), np.vstack(noises), norms)[1]):
         raise DataError(
-            f"The data contradict the singular Σ: it makes the errors of rows {listing(labels[i] for i in broken)} "
-            "zero, or exact combinations of other rows' errors, and no coefficients give such residuals. "
-            "Check the mean for a missing term, or add + Identity()."
+            f"The data contradict the singular Σ: it makes the errors of rows "
+            f"{listing(labels[i] for i in broken)} zero, or exact combinations of other rows' errors, and no "
+            "coefficients give such residuals. Check the mean for a missing term, or add + Identity()."
         )
     if constraints is not None:
         system = np.column_stack(constraints)

@@ -146,7 +146,7 @@ class Placed:
     dummies: Dummies | None = None
 
     def variance(self, old: Sample | None = None, carry: Callable[[Array], Array] | None = None) -> Array:
-        """The variance of `offset` over σ²; with `carry`, of what is left once cᵀV⁻¹ has carried `old` rows."""
+        """The variance of `offset` over σ². In a conditional prediction, `carry` is cᵀV⁻¹ on `old` rows."""
         if self.absorbed is None or self.dummies is None:
             return np.zeros(len(self.x))
         rows = self.dummies.matrix()
@@ -169,7 +169,7 @@ def place(
     factors, is_lost = absorbed.factors, any_missing(labels, len(x))
     codes, complete = np.zeros((len(labels), len(x)), np.intp), np.flatnonzero(~is_lost)
     for own, column, levels in zip(codes, labels, factors.levels):
-        own[complete] = levels.get_indexer(column[complete].labels())
+        own[complete] = column[complete].find_in(levels)
         if (own < 0).any():
             warn(
                 f"{column.name} has levels that the fit did not absorb: "
@@ -181,8 +181,8 @@ def place(
     is_apart = ~is_lost & (abs(dummies.spread(absorbed.null_table)[:, 0]) > 1e-6)
     if is_apart.any():
         warn(
-            f"No fitted rows connect the levels of {listing(factors.names)} in rows {listing(index[is_apart])}, "
-            "so their mean is not estimable and they get NaN.",
+            f"No fitted rows connect the levels of {listing(factors.names)} in rows "
+            f"{listing(index[is_apart])}, so their mean is not estimable and they get NaN.",
             EstimabilityWarning,
         )
     explained = dummies.spread(absorbed.table)

@@ -112,7 +112,9 @@ class Sample:
     @property
     def absorbed(self) -> list[Column]:
         """The labels of each absorbed factor."""
-        return [labels for name, labels in self.selection.variables.items() if name.startswith(absorbed_key(()))]
+        return [
+            labels for name, labels in self.selection.variables.items() if name.startswith(absorbed_key(()))
+        ]
 
     @property
     def may_be_singular(self) -> bool:

@@ -15,8 +15,9 @@ def warn_of_faults(fit: Fit, names: pd.Index) -> None:
         hidden = names[~solution.is_estimable(np.eye(len(names)))]
         cause = f"collinear with the effects of {listing(factors.names)}" if factors else "collinear or empty"
         warn(
-            f"X has rank {solution.rank} of {solution.freedom}: the columns {listing(hidden, 20)} are {cause}, "
-            "so their coefficients are NaN. See estimable_functions() for what can be estimated.",
+            f"X has rank {solution.rank} of {solution.freedom}: the columns {listing(hidden, 20)} are "
+            f"{cause}, so their coefficients are NaN. See estimable_functions() for what can be "
+            "estimated.",
             EstimabilityWarning,
         )
     if fit.is_degenerate:

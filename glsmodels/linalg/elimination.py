@@ -57,7 +57,9 @@ class Elimination:
         weight = (1 / np.where(self.free & (left > REDUNDANT * own), left, np.inf))[:, None]
         floor, patience = TOLERANCE**2 * squares, 300 + len(left) // 100
         rest, is_solved = _conjugate_gradients(self._times, lambda a: weight * a, sums, floor, patience)
-        return rest if is_solved else _conjugate_gradients(self._times, self._direct.solve, sums, floor, 10)[0]
+        return (
+            rest if is_solved else _conjugate_gradients(self._times, self._direct.solve, sums, floor, 10)[0]
+        )
 
     @cached_property
     def _direct(self) -> "_Pivoted | _Ridged":

@@ -69,7 +69,9 @@ class SparseEntries:
 StoredMatrix = DenseEntries | SparseEntries
 
 
-def snapshot(matrix: Any, kept: Array, labels: pd.Index, may_be_singular: bool, checked: Array | None = None) -> StoredMatrix:
+def snapshot(
+    matrix: Any, kept: Array, labels: pd.Index, may_be_singular: bool, checked: Array | None = None
+) -> StoredMatrix:
     """Copy the rows and columns `kept`. Those `checked` (all, by default) must form a covariance."""
     if not scipy.sparse.issparse(matrix):
         matrix = _sparse_if_mostly_zeros(matrix)
@@ -125,8 +127,9 @@ def _check(matrix: Any, labels: pd.Index, may_be_singular: bool) -> None:
         )
     if variance.min() == 0 and not may_be_singular:
         raise SigmaError(
-            f"sigma has a zero variance on its diagonal, in rows {listing(labels[variance == 0])}. It must hold "
-            "covariances, not distances. If those rows are free of error, pass Known(..., singular=True)."
+            f"sigma has a zero variance on its diagonal, in rows {listing(labels[variance == 0])}. "
+            "It must hold covariances, not distances. If those rows are free of error, pass "
+            "Known(..., singular=True)."
         )
     sd = np.sqrt(np.where(variance > 0, variance, variance.max() or 1))
     for i, j in _suspects(matrix):

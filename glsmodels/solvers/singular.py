@@ -36,7 +36,11 @@ class Singular(Solver):
     def __init__(self, covariance: Covariance, rows: Table) -> None:
         blocks, start = renumber(covariance.blocks(rows)), covariance.space.start
         largest = int(np.bincount(blocks).max())
-        require_memory(8 * largest**2, f"A singular Σ with {largest:,} linked rows", "Leave out the rows that others determine.")
+        require_memory(
+            8 * largest**2,
+            f"A singular Σ with {largest:,} linked rows",
+            "Leave out the rows that others determine.",
+        )
         elsewhere = start + np.random.default_rng(0).uniform(-0.5, 0.5, len(start))
         kernels = [covariance.at(theta) for theta in ([start, elsewhere] if len(start) else [start])]
         found = [
@@ -45,7 +49,11 @@ class Singular(Solver):
             for part in chunks(len(batch), batch.shape[1] ** 2)
         ]
         dependent, null, error, logdets = zip(*found)
-        self.dependent, self.error, self.logdet = np.concatenate(dependent), np.concatenate(error), sum(logdets)
+        self.dependent, self.error, self.logdet = (
+            np.concatenate(dependent),
+            np.concatenate(error),
+            sum(logdets),
+        )
         self.null = scipy.sparse.vstack(null, format="csr")
         self.independent = np.setdiff1d(np.arange(len(rows)), self.dependent, assume_unique=True)
         if not len(self.independent):
@@ -106,8 +114,8 @@ def _relations(kernels: list[Kernel], rows: Table, members: Array) -> tuple[Arra
     null[abs(null) < np.minimum(error, 1e-9)[:, None, None]] = 0
     if abs(null @ first).max() > MISMATCH:
         raise SigmaError(
-            "Σ has a negative eigenvalue, so it is no covariance, singular or not. If it was rounded, pass it "
-            "with all its digits."
+            "Σ has a negative eigenvalue, so it is no covariance, singular or not. If it was rounded, pass "
+            "it with all its digits."
         )
     if any(abs(null @ other).max() > MISMATCH * abs(other).max() for other in others):
         raise SigmaError(
@@ -119,11 +127,16 @@ def _relations(kernels: list[Kernel], rows: Table, members: Array) -> tuple[Arra
     block, slot = np.nonzero(~is_free)
     row, column = np.nonzero(values := null[block, slot])
     entries = values[row, column], (row, members[block[row], column])
-    return members[block, slot], scipy.sparse.csr_array(entries, (len(block), len(rows))), error[block], logdet
+    return (
+        members[block, slot],
+        scipy.sparse.csr_array(entries, (len(block), len(rows))),
+        error[block],
+        logdet,
+    )
 
 
 def _pivots(correlations: Array) -> tuple[Array, Array]:
-    """By pivoted Cholesky, which rows of each matrix are independent, and the smallest variance left to one."""
+    """By pivoted Cholesky, the independent rows of each matrix, and its smallest pivot."""
     count, m, _ = correlations.shape
     is_free, smallest, each = np.zeros((count, m), bool), np.ones(count), np.arange(count)
     if m > 48:

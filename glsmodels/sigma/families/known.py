@@ -1,13 +1,13 @@
 """A supplied Σ: structures with no parameters."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import scipy
 
-from ...data.columns import Column, Names
+from ...data.columns import Column, Names, any_missing
 from ...data.frames import align, read, read_vector
 from ...errors import SigmaError, listing
 from ...linalg.arrays import Array
@@ -47,6 +47,9 @@ class Known(Structure):
     __eq__, __hash__ = object.__eq__, object.__hash__
 
     def __post_init__(self) -> None:
+        shape = getattr(self.values, "shape", ())
+        if len(shape) == 2 and shape[0] > shape[1] == 1:  # a column of variances
+            vars(self)["values"] = self.values.squeeze()
         if self.on is not None and not isinstance(self.values, pd.Series | pd.DataFrame):
             raise SigmaError("on= matches labels, so the values must be a Series or a DataFrame.")
         if self.by is not None:
@@ -156,9 +159,9 @@ class Variances(Known, VarianceFunction):
             return positive_values(column)
         if not self.singular:
             raise SigmaError(
-                f"Every variance must be positive, and {column.name} is zero in {(values == 0).sum():,} of the "
-                "rows. Correct them, leave those rows out with subset=, or, if they are free of error, pass "
-                "Known(..., singular=True)."
+                f"Every variance must be positive, and {column.name} is zero in {(values == 0).sum():,} of "
+                "the rows. Correct them, leave those rows out with subset=, or, if they are free of error, "
+                "pass Known(..., singular=True)."
             )
         return values
 
@@ -174,6 +177,13 @@ class Weights(Variances):
         if len(self._shape) > 1:
             raise SigmaError("weights must be a vector. For a matrix, use GLS with sigma=.")
         return Structure.expand(self, leaves)
+
+    def sources(self, data: pd.DataFrame, new: bool = False) -> dict[str, Column]:
+        """As in R, a row of weight 0 is no observation: it counts in no degrees of freedom."""
+        column = super().sources(data, new)["values"]
+        if column.levels is None and (is_zero := column.values == 0).any():
+            column = replace(column, missing=is_zero | any_missing([column], len(column)))
+        return {"values": column}
 
     def features(self, columns: Sources) -> dict[str, Array]:
         values = columns["values"]
