@@ -11,7 +11,15 @@ from ..errors import DataError, OptionError, SigmaError, listing
 from ..estimation.fit import FittedRows
 from ..estimation.sample import Sample
 from ..linalg.arrays import Array
-from ..linalg.grouping import is_nested, representatives
+from ..linalg.grouping import is_nested
+
+
+def absorbed(sample: Sample) -> list[Column]:
+    return getattr(sample, "absorbed", [])
+
+
+def records(sample: Sample) -> Array | None:
+    return getattr(sample, "records", None)
 
 
 def are_names(groups: Any, frame: pd.DataFrame) -> bool:
@@ -23,30 +31,43 @@ def are_names(groups: Any, frame: pd.DataFrame) -> bool:
     return isinstance(groups, str)
 
 
+def read_column(sample: Sample, values: Any, what: str) -> tuple[Column, Array | slice]:
+    """Named columns or a vector, with any dropped rows that it covers, and where the fitted rows are."""
+    kept, frame = sample.selection.kept, sample.frame
+    if are_names(values, frame):
+        column = read_labels(frame, values)
+    elif kept is not None and np.shape(values) == (sample.nobs,) and sample.nobs < len(frame):
+        column, kept = read_vector(values, pd.DataFrame(index=sample.selection.index), what), None
+    else:
+        column = read_vector(values, frame, what)
+    fitted = slice(None) if kept is None else kept
+    if (missing := column[fitted].missing) is not None:
+        raise DataError(
+            f"{column.name} is missing in rows {listing(sample.selection.index[missing])}, which are in the "
+            "fit. Give them a value, or leave them out with subset=."
+        )
+    return column, fitted
+
+
+def fitted_column(sample: Sample, values: Any, what: str) -> Column:
+    """A value for each fitted row, from named columns or a vector."""
+    column, fitted = read_column(sample, values, what)
+    return column[fitted]
+
+
 def cluster_labels(sample: Sample, groups: Any) -> Column:
     """A label for each fitted row: from columns, a vector, or by default the structure's own groups."""
-    if groups is None:
-        return _own_groups(sample)
-    kept = sample.selection.kept
-    if are_names(groups, sample.frame):
-        labels = read_labels(sample.frame, groups)
-    elif kept is not None and np.shape(groups) == (sample.nobs,) and sample.nobs < len(sample.frame):
-        labels, kept = read_vector(groups, pd.DataFrame(index=sample.selection.index), "groups"), None
-    else:
-        labels = read_vector(groups, sample.frame, "groups")
-    labels = labels if kept is None else labels[kept]
-    if labels.missing is not None:
-        raise DataError(
-            f"{labels.name} is missing in rows {listing(sample.selection.index[labels.missing])}, which are "
-            "in the fit. Give them a group, or leave them out with subset=."
-        )
-    return labels
+    return _own_groups(sample) if groups is None else fitted_column(sample, groups, "groups")
+
+
+def named_groups(sample: Sample) -> list[Column]:
+    """The columns by which Σ's structures group the rows."""
+    return [own["group"] for own in sample.selection.columns if "group" in own]
 
 
 def _own_groups(sample: Sample) -> Column:
     covariance = sample.covariance
-    blocks = covariance.blocks(sample.rows)
-    named = [own["group"] for own in sample.selection.columns if "group" in own]
+    blocks, named = covariance.blocks(sample.rows), named_groups(sample)
     for labels in named:
         if is_nested(blocks, codes := labels.codes()) and is_nested(codes, blocks):
             return labels
@@ -55,16 +76,67 @@ def _own_groups(sample: Sample) -> Column:
     return Column("block", "int", blocks)
 
 
+def cut_row(rows: FittedRows, codes: Array) -> int | None:
+    """A row that Σ ties to a row of another group, if there is one."""
+    if not rows.sample.covariance.kernels or is_nested(rows.blocks, codes):
+        return None
+    # A supplied matrix may have blocks that it does not declare. Whitening then commutes with scaling groups.
+    random = np.random.default_rng(0)
+    probe = rows.factor.color(random.standard_normal((len(codes), 1)))
+    scaling = random.uniform(-1, 1, (codes.max() + 1, 1))[codes]
+    gap = abs(rows.factor.whiten(scaling * probe) - scaling * rows.factor.whiten(probe))
+    return int(gap.argmax()) if gap.max() > 1e-9 else None
+
+
 def cluster_codes(rows: FittedRows, groups: Any) -> Array:
     """Codes of clusters, each of which must hold whole blocks of Σ."""
     labels = cluster_labels(rows.sample, groups)
     codes = labels.codes()
-    if rows.sample.covariance.kernels and not is_nested(rows.blocks, codes):
-        leader = representatives(rows.blocks)[rows.blocks]
-        row = (codes != codes[leader]).argmax()
-        pair = np.array([leader[row], row])
+    if (row := cut_row(rows, codes)) is not None:
+        ties = abs(rows.factor.solve(np.eye(len(codes), 1, -row))[:, 0])
+        pair = np.sort([row, np.where(codes != codes[row], ties, -1).argmax()])
         raise SigmaError(
             f"The clusters cut through Σ: rows {listing(rows.sample.selection.index[pair])} are correlated, "
             f"and lie in clusters {listing(labels[pair].labels())}. Use clusters that hold whole groups of Σ."
         )
     return codes
+
+
+def ways(groups: Any, frame: pd.DataFrame) -> list[Any]:
+    """The clusterings in "a + b", in a pair of vectors or in a table of two columns; else the one given."""
+    if isinstance(groups, str):
+        if has_column(frame, groups):
+            return [groups]
+        terms = [term.strip() for term in groups.split("+")]
+        names = [term if has_column(frame, term) else term.split(":") for term in terms]
+        return [name if isinstance(name, str) else [part.strip() for part in name] for name in names]
+    if isinstance(groups, list | tuple) and len(groups) in (1, 2) and all(np.ndim(way) for way in groups):
+        return [way if isinstance(way, pd.Series) else np.ravel(way) for way in groups]
+    if np.ndim(groups) != 2:
+        return [groups]
+    if np.shape(groups)[1] > 2:
+        raise OptionError(
+            f"groups has {np.shape(groups)[1]} columns, and a table of clusters has one or two. "
+            "For more ways, name the columns, as in groups='a + b + c'."
+        )
+    is_labelled = isinstance(groups, pd.DataFrame)
+    return [way if is_labelled else way.to_numpy() for _, way in pd.DataFrame(groups).items()]
+
+
+def one_way(groups: Any, frame: pd.DataFrame, purpose: str) -> Any:
+    """The clustering in `groups`, for a purpose that cannot take several."""
+    first, *others = ways(groups, frame)
+    if others:
+        raise OptionError(f"{purpose} takes one way of grouping. Only cov_type='cluster' takes several.")
+    return first
+
+
+def require_clusters(count: int, groups: Any, rows: int, frame: pd.DataFrame) -> None:
+    """Refuse one cluster, and combinations of columns that were surely meant as several ways."""
+    if count < 2:
+        raise DataError("Cluster-robust errors need at least 2 clusters, and all rows are in one.")
+    if count == rows and not isinstance(groups, str) and are_names(groups, frame) and len(groups) > 1:
+        raise OptionError(
+            f"Each combination of {listing(groups)} is a single row, so nothing would be clustered. To "
+            f"cluster by each of them, write groups={' + '.join(groups)!r} with cov_type='cluster'."
+        )

@@ -1,18 +1,18 @@
 """What deleting a row or a group would do, in closed form with Σ's parameters held at their estimates."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import scipy
 
-from ..errors import require_memory
-from ..estimation.fit import Fit, FittedRows
-from ..linalg.arrays import Array, chunks
-from ..linalg.grouping import gather, is_nested, padded_groups
-from ..linalg.lstsq import shortened
-from .clusters import cluster_labels
+from ..data.columns import Column
+from ..errors import EstimabilityWarning, listing, warn
+from ..estimation.fit import Fit
+from ..estimation.sample import Sample
+from ..linalg.arrays import Array
+from .clusters import cluster_labels, one_way
+from .deletion import delete_groups, delete_rows
 
 
 class Influence:
@@ -37,16 +37,17 @@ class Influence:
     def __init__(self, fit: Fit, names: list[str], is_labelled: bool, groups: Any = None) -> None:
         self._arguments, self._is_labelled = (fit, names, is_labelled), is_labelled
         rows, solution = fit.rows("get_influence()"), fit.solution
-        deleted: Any = 1
         if groups is None:
-            self._index = rows.sample.selection.index
-            leverage, move, saved, press = _by_row(rows)
+            self._index, deletion = rows.sample.selection.index, delete_rows(rows)
         else:
-            labels = cluster_labels(rows.sample, None if groups is True else groups)
-            self._index, deleted = labels.used_levels().rename(labels.name), np.bincount(labels.codes())
-            leverage, move, saved = _by_group(rows, labels.codes())
+            labels = _groups(rows.sample, groups, "get_influence()")
+            self._index, deletion = (
+                labels.used_levels().rename(labels.name),
+                delete_groups(rows, labels.codes()),
+            )
+        move, saved, press = deletion.move, deletion.saved, deletion.error
         scale = fit.unbiased_scale
-        spare = np.where(fit.df_resid > deleted, fit.df_resid - deleted, np.nan)
+        spare = np.where(fit.df_resid > deletion.lost, fit.df_resid - deletion.lost, np.nan)
         others = (
             np.ones(len(move)) if fit.covariance.is_exact else np.maximum(solution.rss - saved, 0) / spare
         )
@@ -61,7 +62,7 @@ class Influence:
                 self.resid_studentized_internal = self._label(np.sign(press) * np.sqrt(saved / scale))
                 self.resid_studentized_external = self._label(np.sign(press) * np.sqrt(saved / others))
         self.hat_matrix_diag, self.dfbeta, self._distance = (
-            self._label(leverage),
+            self._label(deletion.leverage),
             self._label(change),
             distance,
         )
@@ -111,43 +112,29 @@ class Influence:
         return repr(self.summary_frame())
 
 
-def _by_row(rows: FittedRows) -> tuple[Array, Array, Array, Array]:
-    """Leverage, the move of β̂ in orthonormal coordinates, the fall in RSS, and the deleted residual."""
-    pull, precision = rows.factor.solve(rows.basis), rows.factor.precision_diagonal()
-    surprise = rows.factor.whiten(rows.whitened_residual[:, None], transpose=True)[:, 0]
-    leverage = np.square(pull).sum(axis=1) / precision
-    press = surprise / np.where(leverage < 1 - 1e-10, precision * (1 - leverage), np.nan)
-    return leverage, pull * press[:, None], surprise * press, press
+def _groups(sample: Sample, groups: Any, purpose: str) -> Column:
+    return cluster_labels(sample, None if groups is True else one_way(groups, sample.frame, purpose))
 
 
-def _by_group(rows: FittedRows, codes: Array) -> tuple[Array, Array, Array]:
-    count, rank = codes.max() + 1, rows.solution.rank
-    leverage, move, saved = np.empty(count), np.empty((count, rank)), np.empty(count)
-    for groups, z in _whitened_groups(rows, codes):
-        z = shortened(z)
-        x, residual = z[..., :-1], z[..., -1:]
-        values, vectors = np.linalg.eigh(x @ x.mT)
-        press = vectors @ (
-            vectors.mT @ residual / np.where(values < 1 - 1e-10, 1 - values, np.nan)[..., None]
+def cross_validate(fit: Fit, groups: Any) -> pd.DataFrame:
+    """Each row predicted from the other rows, or from the other groups."""
+    rows = fit.rows("cross_validate()")
+    sample = rows.sample
+    if groups is None:
+        deletion = delete_rows(rows)
+    else:
+        deletion = delete_groups(rows, _groups(sample, groups, "cross_validate()").codes())
+    if (unknown := np.isnan(deletion.error)).any():
+        warn(
+            f"Rows {listing(sample.selection.index[unknown])} cannot be predicted and are NaN: they need a "
+            "coefficient or an absorbed effect that is deleted with them.",
+            EstimabilityWarning,
         )
-        leverage[groups], move[groups] = values.sum(axis=1), (x.mT @ press)[..., 0]
-        saved[groups] = np.sum(residual * press, axis=(1, 2))
-    return leverage, move, saved
-
-
-def _whitened_groups(rows: FittedRows, codes: Array) -> Iterator[tuple[Array, Array]]:
-    """Batches of groups, and the part of the whitened [X r] that goes with each."""
-    z = np.column_stack([rows.whitened_basis, rows.whitened_residual])
-    holds_blocks = is_nested(rows.blocks, codes)
-    for batch in padded_groups(codes):
-        m = batch.shape[1]
-        if holds_blocks:
-            for part in chunks(len(batch), z.shape[1] * m):
-                yield codes[batch[part, 0]], gather(z, batch[part])
-            continue
-        require_memory(
-            4 * len(z) * m, f"Deleting a group of {m:,} rows that cuts through Σ", "Use Σ's own groups."
-        )
-        for members in batch:  # deleting rows is the same as giving each a coefficient of its own
-            dummies = 1.0 * (np.arange(len(z))[:, None] == members[members >= 0])
-            yield codes[members[:1]], (np.linalg.qr(rows.factor.whiten(dummies))[0].T @ z)[None]
+    observed, se = sample.z[:, -1], np.sqrt(fit.unbiased_scale * deletion.variance)
+    columns = {
+        "observed": observed,
+        "predicted": observed - deletion.error,
+        "se": se,
+        "z": deletion.error / se,
+    }
+    return pd.DataFrame(columns, sample.selection.index.view())

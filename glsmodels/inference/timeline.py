@@ -1,20 +1,22 @@
 """The order of the fitted rows in time, for statistics of lags."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from ..data.clock import common_step
-from ..data.columns import Names, any_missing
-from ..data.selection import take
+from ..data.clock import Clock, common_step
+from ..data.columns import Column
 from ..errors import DataError, listing
 from ..estimation.sample import Sample
 from ..linalg.arrays import Array
-from ..linalg.grouping import argsort, run_starts
-from ..sigma.covariance import Covariance
-from ..sigma.families.serial import AR1
-from ..sigma.rows import Rows
-from ..sigma.structure import Structure
+from ..linalg.grouping import argsort, joint_codes, occurrence, run_starts
+from ..sigma.covariance import Leaf
+from ..sigma.families.known import Known
+from ..sigma.forms.effects import Effects
+from ..sigma.rows import columns_of, features
+from ..sigma.structure import Tabulated
+from .clusters import fitted_column, named_groups, read_column, records
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,27 @@ class Timeline:
     gaps: Array
     #: Whether the steps are those of a clock, and not just ranks.
     is_regular: bool = False
+    #: False if there is no time, and the order is only that in which Σ lists its places.
+    is_ordered: bool = True
+    clock: Clock | None = None
+
+    @classmethod
+    def of(cls, groups: Array, times: Array, clock: Clock | None = None) -> "Timeline":
+        """Times that are not whole steps apart count by their rank."""
+        order = argsort([groups, times], len(times))
+        starts = run_starts(groups[order])
+        gaps = np.diff(times[order], prepend=0)[~starts]
+        step = None if not gaps.all() else 1 if gaps.dtype.kind == "i" else common_step(gaps)
+        steps = np.zeros(len(times), np.intp)
+        steps[~starts] = 1 if step is None else np.rint(gaps / step)
+        return cls(order, steps, step is not None, clock=clock)
+
+    def among(self, rows: Array) -> "Timeline":
+        """The series that consist of these rows, which are numbered as they are listed."""
+        number = np.full(len(self.order), -1)
+        number[rows] = np.arange(len(rows))
+        kept = number[self.order] >= 0
+        return Timeline(number[self.order][kept], self.gaps[kept])
 
     @property
     def longest(self) -> int:
@@ -43,36 +66,102 @@ class Timeline:
         return out
 
 
-def features_of(sample: Sample, structure: Structure) -> tuple[Structure, Rows]:
-    """The fitted rows as a structure that is not in the model would see them."""
-    kept, columns = sample.selection.kept, structure.sources(sample.frame)
-    columns = columns if kept is None else take(columns, kept)
-    if (missing := any_missing(columns.values(), sample.nobs)).any():
-        names = [column.name for column in columns.values() if column.missing is not None]
+def timed_leaves(sample: Sample) -> list[Leaf]:
+    """The structures that have a time. A free matrix comes last, as its "time" may be a firm or a trait."""
+    leaves = [leaf for leaf in sample.covariance.kernels if "time" in sample.rows.parts[leaf.part]]
+    if records(sample) is not None:
+        leaves = [leaf for leaf in leaves if not isinstance(leaf.structure, Tabulated)]
+    return sorted(leaves, key=lambda leaf: isinstance(leaf.structure, Tabulated))
+
+
+def time_column(sample: Sample, time: Any) -> Column | None:
+    """The time that is named, or else Σ's own."""
+    if time is not None:
+        return fitted_column(sample, time, "time")
+    return next((sample.selection.columns[leaf.part]["time"] for leaf in timed_leaves(sample)), None)
+
+
+def _placing(sample: Sample) -> list[Leaf]:
+    """The structures that know rows by more than a time or a group: by coordinates, tips, areas or labels."""
+    covariance, timed = sample.covariance, [leaf.part for leaf in timed_leaves(sample)[:1]]
+    leaves = (leaf for leaf in covariance.kernels if leaf.part not in timed)
+    return [leaf for leaf in leaves if not isinstance(leaf.at(covariance.space.start).form(), Effects)]
+
+
+def places(sample: Sample) -> list[Array]:
+    """Their features."""
+    named = (item for leaf in _placing(sample) for item in features(sample.rows.parts[leaf.part]).items())
+    return [key for _, values in named for key in columns_of(values)]
+
+
+def units(sample: Sample, groups: Array, times: Array) -> Array:
+    """The groups, split by Σ's groups and then by its places for as long as a time repeats within one."""
+    for keys in ([labels.codes() for labels in named_groups(sample)[:1]], places(sample)):
+        if not len(repeats(groups, times)):
+            break
+        groups = joint_codes([groups, *keys], len(times))
+    return groups
+
+
+def repeats(groups: Array, times: Array) -> Array:
+    """The rows of the first time that repeats within a group."""
+    cells = joint_codes([groups, times], len(times))
+    sizes = np.bincount(cells)
+    return np.flatnonzero(cells == (sizes > 1).argmax()) if sizes.max() > 1 else cells[:0]
+
+
+def require_distinct(sample: Sample, groups: Array, times: Array, time: str, option: str) -> None:
+    if len(rows := repeats(groups, times)):
         raise DataError(
-            f"{listing(names)} are missing in fitted rows {listing(sample.selection.index[missing])}."
+            f"Rows {listing(sample.selection.index[rows])} have the same {time}, and a series has one row at "
+            f"each time. Name the series with {option}."
         )
-    covariance = Covariance([structure], [(0,)], [columns], sample.z[:, -1])
-    rows = covariance.rows([columns], sample.nobs)
-    covariance.check(rows, [columns], sample.selection.index)
-    return covariance.structures[0], rows.parts[0]
 
 
-def timeline(sample: Sample, time: str | None = None, group: Names | None = None) -> Timeline:
-    """By the named columns; else by Σ's own time and groups; else by row order."""
-    n, parts = sample.nobs, [sample.rows.parts[leaf.part] for leaf in sample.covariance.kernels]
+def read_clock(column: Column, groups: Array) -> tuple[Array, Clock]:
+    """A time that is named after the fit, in whole steps."""
+    try:
+        clock = Clock.learn(column, groups, None)
+        return clock.ticks(column, groups), clock
+    except DataError as error:
+        raise DataError(
+            f"{error} Lags need whole steps: to count one for each time, pass its rank."
+        ) from None
+
+
+def timeline(sample: Sample, time: Any = None, group: Any = None, option: str = "group=") -> Timeline:
+    """By the time and the groups that are named; else by Σ's own; else by the order of the rows.
+
+    Each equation of a system has its own series.
+    """
+    n, own, stacked = sample.nobs, next(iter(timed_leaves(sample)), None), records(sample)
+    groups = np.zeros(n, np.intp) if stacked is None else occurrence(stacked)
+    if group is not None:
+        labels, fitted = read_column(sample, group, "groups")
+        groups = joint_codes([groups, labels[fitted].codes()], n)
+    elif own and "group" in sample.rows.parts[own.part]:
+        groups = joint_codes([groups, sample.rows.parts[own.part].group], n)
+    if (column := time_column(sample, time)) is None:
+        if group is None:
+            return _untimed(sample, groups)
+        if stacked is None:
+            return Timeline.of(groups, occurrence(labels.codes())[fitted])  # a dropped row leaves a gap
+        return Timeline.of(groups, occurrence(groups))
+    if group is None:
+        groups = units(sample, groups, column.codes())
     if time is not None or group is not None:
-        parts = [features_of(sample, AR1(time, group))[1]]
-    rows = next((part for part in parts if "time" in part), None)
-    if rows is None:
-        groups = sample.covariance.blocks(sample.rows) if parts else np.zeros(n, np.intp)
-        order = argsort([groups], n)
-        return Timeline(order, 1 - run_starts(groups[order]))
-    groups = rows.group if "group" in rows else np.zeros(n, np.intp)
-    order = argsort([groups, rows.time], n)
-    starts = run_starts(groups[order])
-    gaps = np.diff(rows.time[order], prepend=0)[~starts]
-    step = 1 if gaps.dtype.kind == "i" else common_step(gaps) if gaps.all() else None
-    steps = np.zeros(n, np.intp)
-    steps[~starts] = 1 if step is None else np.rint(gaps / step)
-    return Timeline(order, steps, is_regular=step is not None)
+        require_distinct(sample, groups, column.codes(), column.name, option)
+    if own and time is None:
+        return Timeline.of(groups, sample.rows.parts[own.part].time, getattr(own.structure, "clock", None))
+    return Timeline.of(groups, *read_clock(column, groups))
+
+
+def _untimed(sample: Sample, groups: Array) -> Timeline:
+    """Rows as they stand within Σ's blocks or, if Σ gives them places, in the order of those."""
+    n, keys = sample.nobs, []
+    if records(sample) is None and sample.covariance.kernels:
+        groups, keys = sample.covariance.blocks(sample.rows), places(sample)
+    order = argsort([groups, *keys], n)
+    # A matrix without labels, such as a Toeplitz one, is given in the order of the rows.
+    by_row = (isinstance(leaf.structure, Known) and leaf.structure.on is None for leaf in _placing(sample))
+    return Timeline(order, 1 - run_starts(groups[order]), is_ordered=not keys or all(by_row))

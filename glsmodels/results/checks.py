@@ -8,8 +8,10 @@ import pandas as pd
 from ..data.columns import Names
 from ..errors import DataError
 from ..estimation.fit import FittedRows
-from ..inference import diagnostics
-from ..inference.influence import Influence
+from ..inference.autocorrelation import acf, pacf
+from ..inference.diagnostics import residual_tests
+from ..inference.influence import Influence, cross_validate
+from ..inference.variogram import variogram
 from .base import Base
 
 
@@ -50,8 +52,8 @@ class Checks(Base):
         resid: str = "normalized",
         alpha: float = 0.05,
         *,
-        time: str | None = None,
-        group: Names | None = None,
+        time: Any = None,
+        group: Any = None,
     ) -> pd.DataFrame:
         """The autocorrelation of the residuals, within groups and with gaps counted.
 
@@ -63,8 +65,8 @@ class Checks(Base):
             Normalised residuals show what Σ has missed; Pearson's show what it should describe.
         alpha : float, default 0.05
             One minus the coverage of the band.
-        time, group : optional
-            Columns that define the series, as for `AR1`. By default Σ's own, or else the row order.
+        time, group : str or vector, optional
+            They define the series, as for `AR1`. By default Σ's own, or else the order of the rows.
 
         Returns
         -------
@@ -72,15 +74,43 @@ class Checks(Base):
             By lag: ``acf``, the value that the ``fitted`` Σ implies, the band ``lower`` to ``upper``
             for independent residuals, and the number of ``pairs``.
         """
-        return diagnostics.acf(self._residuals_for("acf()"), nlags, resid, alpha, time, group)
+        return acf(self._residuals_for("acf()"), nlags, resid, alpha, time, group)
+
+    def pacf(
+        self,
+        nlags: int | None = None,
+        resid: str = "normalized",
+        alpha: float = 0.05,
+        *,
+        time: Any = None,
+        group: Any = None,
+    ) -> pd.DataFrame:
+        """The partial autocorrelation of the residuals, from `acf` by Durbin and Levinson's recursion.
+
+        Parameters
+        ----------
+        nlags, resid, alpha, time, group
+            As for `acf`.
+
+        Returns
+        -------
+        DataFrame
+            As from `acf`, with ``pacf`` in place of ``acf``. It is NaN from a lag that has no pairs, or
+            too few to give a correlation between −1 and 1.
+        """
+        return pacf(self._residuals_for("pacf()"), nlags, resid, alpha, time, group)
 
     def variogram(
         self,
         coords: Names | None = None,
-        bins: int = 15,
+        bins: Any = 15,
         max_distance: float | None = None,
         resid: str = "pearson",
         metric: str = "euclidean",
+        *,
+        group: Any = None,
+        direction: Any = None,
+        tolerance: float = 22.5,
     ) -> pd.DataFrame:
         """The semivariance of the residuals by distance, within groups, from up to a million pairs.
 
@@ -88,41 +118,77 @@ class Checks(Base):
         ----------
         coords : str or list of str, optional
             Coordinates. By default, Σ's own distance in space, time or a tree.
-        bins : int, default 15
-            The number of bins, of equal width.
+        bins : int or sequence of float, default 15
+            The number of bins of equal width, or edges, between which a bin holds its upper one.
         max_distance : float, optional
             By default the largest distance or, in space, half of it.
-        resid : {"pearson", "normalized"}
+        resid : {"pearson", "normalized", "response"}
+            ``"response"`` gives semivariances in the squared units of the data.
         metric : {"euclidean", "haversine"}
             The distance between `coords`.
+        group : str, list of str, vector or False, optional
+            Only rows of one group are paired: by default, of one of Σ's. False pairs all rows.
+        direction : float or sequence of float, optional
+            Gives a variogram for each angle, in degrees counterclockwise from the first coordinate's axis.
+        tolerance : float, default 22.5
+            How many degrees a pair may lie on either side of a direction.
 
         Returns
         -------
         DataFrame
-            By bin: the mean ``distance``, the ``semivariance``, the value that the ``fitted`` Σ
-            implies, and the number of ``pairs``.
+            By bin: the ``direction`` if one is asked for, the mean ``distance``, the ``semivariance``,
+            the value that the ``fitted`` Σ implies, and the number of ``pairs``.
         """
-        return diagnostics.variogram(
-            self._residuals_for("variogram()"), coords, bins, max_distance, resid, metric
-        )
+        rows = self._residuals_for("variogram()")
+        return variogram(rows, coords, bins, max_distance, resid, metric, group, direction, tolerance)
 
-    def diagnostics(self, lags: int | None = None) -> pd.DataFrame:
-        """Four tests on the normalised residuals.
+    def diagnostics(
+        self,
+        lags: int | None = None,
+        *,
+        time: Any = None,
+        group: Any = None,
+        neighbors: Any = None,
+        on: str | None = None,
+    ) -> pd.DataFrame:
+        """Tests on the normalised residuals.
 
-        Durbin-Watson (near 2 is good; it has no p-value) and Ljung-Box follow the series of `acf`.
+        Durbin-Watson (near 2 is good; it has no p-value) and Ljung-Box follow the series of `acf`. They are
+        left out where rows lie in space or on a tree, and have no time. Moran's I needs a map of areas.
         Breusch-Pagan is Koenker's form, on the columns of X. Jarque-Bera tests normality.
 
         Parameters
         ----------
         lags : int, optional
-            For Ljung-Box; by default n / 5, and at most 10.
+            For Ljung-Box. By default 10 or two seasons, at most n / 5, and at least one season.
+        time, group : str or vector, optional
+            As for `acf`.
+        neighbors, on : optional
+            As for `Areal`, whose own are the default. Each row of the weights is divided by its sum.
 
         Returns
         -------
         DataFrame
             The columns ``statistic, df, pvalue``, by test.
         """
-        return diagnostics.residual_tests(self._residuals_for("diagnostics()"), lags)
+        return residual_tests(self._residuals_for("diagnostics()"), lags, time, group, neighbors, on)
+
+    def cross_validate(self, groups: Any = None) -> pd.DataFrame:
+        """Predict each row from all others, with β estimated again and Σ held as fitted.
+
+        Parameters
+        ----------
+        groups : str, list of str, vector or True, optional
+            Leave out each of these groups or folds in place of single rows; True means Σ's own groups.
+
+        Returns
+        -------
+        DataFrame
+            By row: the ``observed`` and ``predicted`` response, the ``se`` of their difference, and the
+            difference over that, ``z``.
+        """
+        self._residuals_for("cross_validate()")
+        return cross_validate(self._fit, groups)
 
     def get_influence(self, groups: Any = None) -> Influence:
         """Leverage, leave-one-out residuals, Cook's distance and DFBETAS, at the fitted Σ.

@@ -66,14 +66,11 @@ def test_the_root_of_a_tree_still_counts(cov_type):
 def test_cr2_with_a_coefficient_for_each_cluster():
     data = frame()
     within = data.assign(**(data[["x", "y"]] - data.groupby("site")[["x", "y"]].transform("mean")))
-    dummies, demeaned = (
-        gm.OLS.from_formula(formula, d)
-        .fit(cov_type="CR2", cov_kwds={"groups": "site"})
-        .summary_frame()
-        .loc["x"]
-        for formula, d in (("y ~ x + C(site)", data), ("y ~ x - 1", within))
-    )
-    assert_allclose(dummies, demeaned)
+    options = {"cov_type": "CR2", "cov_kwds": {"groups": "site"}}
+    with pytest.warns(gm.EstimabilityWarning, match="empty for 10 of the coefficients"):
+        dummies = gm.OLS.from_formula("y ~ x + C(site)", data).fit(**options)
+    demeaned = gm.OLS.from_formula("y ~ x - 1", within).fit(**options)
+    assert_allclose(dummies.summary_frame().loc["x"], demeaned.summary_frame().loc["x"])
 
 
 def test_acf_counts_gaps_within_groups():

@@ -1,0 +1,219 @@
+"""The hat matrix by row and by group, and what deleting either does while Σ's parameters are held.
+
+Influence, cross-validation, the jackknife and the corrections for leverage in sandwiches all read it.
+Coordinates are those in which XᵀV⁻¹X is the identity.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ..errors import require_memory
+from ..estimation.fit import FittedRows
+from ..linalg.arrays import Array, chunks
+from ..linalg.grouping import (
+    gather,
+    group_sums,
+    is_nested,
+    joint_codes,
+    occurrence,
+    padded_groups,
+    renumber,
+    representatives,
+)
+from ..linalg.lstsq import shortened
+from .clusters import absorbed, cut_row
+
+#: A leverage this close to 1 is 1.
+SATURATED = 1e-10
+
+
+@dataclass(frozen=True)
+class Hat:
+    """The whitened hat matrix: basis · basisᵀ, plus unit · unitᵀ within the levels of one absorbed factor.
+
+    The first columns of `basis` are those of the coefficients, and the rest span other absorbed factors.
+    """
+
+    basis: Array
+    levels: Array | None = None
+    unit: Array | float = 0.0
+
+    @classmethod
+    def of(cls, rows: FittedRows, groups: Array | None = None) -> "Hat":
+        """The factor that is kept apart is nested in `groups`, so deleting a group needs `basis` alone."""
+        levels, others = split_absorbed(rows, groups)
+        basis, n = rows.whitened_basis, rows.sample.nobs
+        unit: Array | float = 0.0
+        if levels is not None:
+            unit = rows.factor.whiten(np.ones((n, 1)))[:, 0]
+            unit = unit / np.sqrt(np.bincount(levels, unit * unit))[levels]
+        if not others:
+            return cls(basis, levels, unit)
+        count = sum(codes.max() + 1 for codes in others)
+        require_memory(
+            4 * count * (n + count),
+            f"The leverage of {count:,} absorbed levels",
+            "cov_type='HC1' and 'cluster' do without it.",
+        )
+        dummies = np.hstack([codes[:, None] == np.arange(codes.max() + 1) for codes in others], dtype=float)
+        dummies = rows.factor.whiten(dummies)
+        dummies /= np.linalg.norm(dummies, axis=0)
+        if levels is not None:
+            column = np.reshape(unit, (n, 1))
+            dummies -= column * group_sums(levels, column * dummies)[levels]
+        values, vectors = np.linalg.eigh(dummies.T @ dummies)
+        kept = values > 1e-10
+        return cls(np.hstack([basis, dummies @ (vectors[:, kept] / np.sqrt(values[kept]))]), levels, unit)
+
+    @property
+    def diagonal(self) -> Array:
+        return np.einsum("ij,ij->i", self.basis, self.basis) + self.unit**2
+
+
+def split_absorbed(rows: FittedRows, groups: Array | None) -> tuple[Array | None, list[Array]]:
+    """The largest absorbed factor that holds whole blocks of Σ and lies within `groups`, and the others."""
+    factors = [labels.codes() for labels in absorbed(rows.sample)]
+    inner = (codes for codes in factors if groups is None or is_nested(codes, groups))
+    apart = max((codes for codes in inner if is_nested(rows.blocks, codes)), key=np.max, default=None)
+    return apart, [codes for codes in factors if codes is not apart]
+
+
+class Spectrum:
+    """A batch of groups' whitened [X r], turned so that each group's part of the hat matrix is diagonal."""
+
+    def __init__(self, z: Array) -> None:
+        z = shortened(z)
+        self.leverage, vectors = np.linalg.eigh(z[..., :-1] @ z[..., :-1].mT)
+        z = vectors.mT @ z
+        self.axes, self.residual = z[..., :-1], z[..., -1]
+        #: The axes that the group alone determines.
+        self.is_own = self.leverage > 1 - SATURATED
+
+    @cached_property
+    def inflation(self) -> Array:
+        return 1 / np.where(self.is_own, np.inf, 1 - self.leverage)
+
+    def scores(self, power: float = 1.0) -> Array:
+        """Xᵀ(I − H)^(−power) r for each group. With power 1 it is β̂ minus its value without the group."""
+        return np.einsum("gik,gi->gk", self.axes, self.residual * self.inflation**power)
+
+
+def spectra(z: Array, codes: Array) -> Iterator[tuple[Array, Spectrum]]:
+    """Batches of groups that hold whole blocks of Σ: their rows, padded with -1, and their spectrum."""
+    for batch in padded_groups(codes):
+        for part in chunks(len(batch), batch.shape[1] * z.shape[1]):
+            yield batch[part], Spectrum(gather(z, batch[part]))
+
+
+def own_directions(basis: Array, codes: Array, rank: int) -> Array:
+    """The projection on what single groups alone determine, as the first `rank` coordinates see it."""
+    out = np.zeros((rank, rank))
+    heavy = (np.bincount(codes, np.einsum("ij,ij->i", basis, basis)) > 1 - SATURATED)[codes]
+    if heavy.any():
+        for _, spectrum in spectra(np.pad(basis[heavy], ((0, 0), (0, 1))), renumber(codes[heavy])):
+            axes = spectrum.axes[spectrum.is_own][:, :rank]
+            out += axes.T @ axes
+    return out
+
+
+@dataclass(frozen=True)
+class Deletion:
+    """For each row or group that is deleted in turn; NaN where the others do not determine it."""
+
+    leverage: Array
+    #: β̂ minus its value after the deletion.
+    move: Array
+    #: The fall in the residual sum of squares, and in its degrees of freedom.
+    saved: Array
+    lost: Array
+    #: By row: the response minus its best linear prediction from the rest, and its variance over σ².
+    error: Array
+    variance: Array
+
+
+def delete_rows(rows: FittedRows) -> Deletion:
+    hat, factor = Hat.of(rows), rows.factor
+    z = np.column_stack([hat.basis, np.broadcast_to(hat.unit, len(hat.basis)), rows.whitened_residual])
+    pull, precision = factor.whiten(z, transpose=True), factor.precision_diagonal()
+    leverage = np.square(pull[:, :-1]).sum(axis=1) / precision
+    variance = 1 / np.where(leverage < 1 - SATURATED, precision * (1 - leverage), np.nan)
+    error = pull[:, -1] * variance
+    move = pull[:, : rows.solution.rank] * error[:, None]
+    return Deletion(leverage, move, pull[:, -1] * error, np.ones(len(error)), error, variance)
+
+
+def delete_groups(rows: FittedRows, codes: Array) -> Deletion:
+    hat, rank, count = Hat.of(rows, codes), rows.solution.rank, codes.max() + 1
+    z = np.column_stack([hat.basis, rows.whitened_residual])
+    if cut_row(rows, codes) is None:
+        given, variance = rows.factor.color(z), np.array(rows.kernel.variance(rows.sample.rows))
+    else:
+        z, given, variance = _given_the_rest(rows, z, codes)
+    leverage, move, saved = np.empty(count), np.empty((count, rank)), np.empty(count)
+    lost, error = np.bincount(codes).astype(float), np.empty(len(codes))
+    for members, spectrum in spectra(z, codes):
+        groups, present, own = codes[members[:, 0]], members >= 0, gather(given, members)
+        x, scores = own[..., :-1], spectrum.scores()
+        along, size = np.square(x @ spectrum.axes.mT), np.square(x).sum(axis=2)
+        is_unknown = np.einsum("gmi,gi->gm", along, 1.0 * spectrum.is_own) > SATURATED * size
+        blank = np.where(is_unknown, np.nan, 0)
+        error[members[present]] = (own[..., -1] + np.einsum("gmk,gk->gm", x, scores) + blank)[present]
+        variance[members[present]] += (size + np.einsum("gmi,gi->gm", along, spectrum.inflation) + blank)[
+            present
+        ]
+        is_needed = (spectrum.is_own & (np.square(spectrum.axes[..., :rank]).sum(axis=2) > SATURATED)).any(
+            axis=1
+        )
+        move[groups] = np.where(is_needed[:, None], np.nan, scores[:, :rank])
+        leverage[groups] = spectrum.leverage.sum(axis=1)
+        saved[groups] = np.sum(spectrum.residual**2 * spectrum.inflation, axis=1)
+        lost[groups] -= spectrum.is_own.sum(axis=1)
+    if hat.levels is not None:  # a group takes its absorbed levels with it
+        levels = np.bincount(codes[representatives(hat.levels)])
+        leverage, lost, error[:], variance[:] = leverage + levels, lost - levels, np.nan, np.nan
+    return Deletion(leverage, move, saved, lost, error, variance)
+
+
+def _given_the_rest(rows: FittedRows, whitened: Array, codes: Array) -> tuple[Array, Array, Array]:
+    """For groups that cut through Σ: each row of [X r] minus its prediction from the other groups.
+
+    Returns that whitened within its group, that as it is, and its variance. All come from the groups' own
+    blocks of V⁻¹.
+    """
+    n, blocks = len(codes), rows.blocks
+    cells = joint_codes([blocks, codes], n)
+    sizes, place = np.bincount(cells), occurrence(cells)
+    require_memory(
+        sizes @ sizes + 4 * sizes.max() ** 2,
+        f"Deleting a group of {sizes.max():,} correlated rows",
+        "Use smaller groups, or groups that hold whole blocks of Σ.",
+    )
+    # Independent blocks share their unit vectors, so small blocks need few solves however many they are.
+    starts, slot = (np.cumsum(sizes**2) - sizes**2)[cells], occurrence(blocks)
+    entries = np.empty(sizes @ sizes)
+    for part in chunks(slot.max() + 1, n):
+        probed = np.flatnonzero((slot >= part.start) & (slot < part.stop))
+        solved = rows.factor.solve(1.0 * (slot[:, None] == np.arange(part.start, part.stop)))
+        owner = np.full((blocks.max() + 1, part.stop - part.start), -1)
+        owner[blocks[probed], slot[probed] - part.start] = probed
+        row, column = np.nonzero(np.append(cells, -1)[owner[blocks]] == cells[:, None])
+        other = owner[blocks[row], column]
+        entries[starts[row] + place[row] * sizes[cells[row]] + place[other]] = solved[row, column]
+    pull = rows.factor.whiten(whitened, transpose=True)
+    z, given, variance = np.empty_like(pull), np.empty_like(pull), np.empty(n)
+    for batch in padded_groups(cells):
+        m = batch.shape[1]
+        for members in (batch[part] for part in chunks(len(batch), m * (m + pull.shape[1]))):
+            present, first, step = members >= 0, members[:, :1, None], np.arange(m)
+            at = starts[first] + step[:, None] * sizes[cells[first]] + step
+            precision = np.where(
+                present[:, :, None] & present[:, None], entries.take(at, mode="clip"), np.eye(m)
+            )
+            root = np.linalg.inv(np.linalg.cholesky(precision))
+            own = root @ gather(pull, members)
+            z[members[present]], given[members[present]] = own[present], (root.mT @ own)[present]
+            variance[members[present]] = np.square(root).sum(axis=1)[present]
+    return z, given, variance
