@@ -1,0 +1,167 @@
+"""Factors of a Kronecker product, and of one plus noise. Rows are the cells of a grid, in C order.
+
+The first axis of the grid numbers independent groups; each other axis has a matrix.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+
+import numpy as np
+import scipy
+from numpy.linalg import LinAlgError
+
+from .arrays import Array, Sparse, total
+from .dense import SMALLEST_PIVOT
+from .factor import Factor
+from .marginal import Open
+from .sparse import operator_entries
+
+Operator = Callable[[Array], Array]
+
+
+def along_axes(operators: Sequence[Operator], shape: tuple[int, ...], a: Array) -> Array:
+    """(I ⊗ A ⊗ B ⊗ …)a, where each operator multiplies a matrix by its own factor."""
+    if not a.size:
+        return a.copy()
+    grid = a.T.reshape(-1, *shape[1:])
+    for operator in reversed(operators):  # each turn brings the next axis to the end, where it is contiguous
+        image = operator(grid.reshape(-1, grid.shape[-1]).T).T
+        grid = np.moveaxis(image.reshape(*grid.shape[:-1], -1), -1, 1)
+    return grid.reshape(a.shape[1], -1).T
+
+
+def _grouped_block(groups: Array, entries: Callable[[Array, Array], Array]) -> Array | Sparse:
+    """The matrix that has entries(i, j) where the sorted groups agree; sparse if there are several."""
+    count = len(groups)
+    if groups[0] == groups[-1]:
+        return entries(np.arange(count)[:, None], np.arange(count))
+    first, last = (np.searchsorted(groups, groups, side) for side in ("left", "right"))
+    starts = np.append(0, np.cumsum(last - first))
+    rows = np.repeat(np.arange(count), last - first)
+    columns = np.arange(len(rows)) - starts[rows] + first[rows]
+    return scipy.sparse.csr_array((entries(rows, columns), columns, starts), shape=(count, count))
+
+
+class Kronecker(Open):
+    """I ⊗ A ⊗ B ⊗ …, from the factors of A, B, …"""
+
+    def __init__(self, factors: Sequence[Factor], groups: int = 1) -> None:
+        self.factors, self.shape = factors, (groups, *(factor.size for factor in factors))
+        self.size = math.prod(self.shape)
+        self.logdet = sum(factor.logdet * (self.size // factor.size) for factor in factors)
+
+    def whiten(self, a: Array, transpose: bool = False) -> Array:
+        return along_axes([partial(f.whiten, transpose=transpose) for f in self.factors], self.shape, a)
+
+    def color(self, a: Array, transpose: bool = False) -> Array:
+        return along_axes([partial(f.color, transpose=transpose) for f in self.factors], self.shape, a)
+
+    def solve(self, a: Array) -> Array:
+        return along_axes([factor.solve for factor in self.factors], self.shape, a)
+
+    def precision_diagonal(self) -> Array:
+        return reduce(np.kron, (f.precision_diagonal() for f in self.factors), np.ones(self.shape[0]))
+
+    def norms(self, vectors: Sequence[Array]) -> Array:
+        """cᵀV⁻¹c for each group, and each product c of a column of each of `vectors`."""
+        squares = (np.square(factor.whiten(own)).sum(axis=0) for factor, own in zip(self.factors, vectors))
+        return reduce(np.kron, squares, np.ones(self.shape[0]))
+
+    def precision_block(self, rows: Array) -> Array | Sparse:
+        return self._block([factor.solve for factor in self.factors], rows)
+
+    def whitener_block(self, rows: Array) -> Array | Sparse:
+        return self._block([factor.whiten for factor in self.factors], rows)
+
+    def _block(self, operators: list[Operator], rows: Array) -> Array | Sparse:
+        groups, *places = np.unravel_index(rows, self.shape)
+        tables, codes = [], []
+        for operator, size, place in zip(operators, self.shape[1:], places):
+            used, code = np.unique(place, return_inverse=True)
+            tables.append(operator_entries(operator, size, used[:, None], used))
+            codes.append(code)
+        if self.shape[0] * math.prod(map(np.count_nonzero, tables)) < np.square(np.bincount(groups)).sum():
+            # Chains have sparse precisions, so that even a large hole in the grid is cheap.
+            product = reduce(
+                partial(scipy.sparse.kron, format="csr"), tables, scipy.sparse.eye_array(self.shape[0])
+            )
+            cells = np.ravel_multi_index([groups, *codes], [self.shape[0], *map(len, tables)])
+            return product[cells][:, cells]
+        return _grouped_block(
+            groups, lambda i, j: reduce(np.multiply, (t[at[i], at[j]] for t, at in zip(tables, codes)))
+        )
+
+
+class NoisyKronecker(Open):
+    """diag(weights) ⊗ A ⊗ B ⊗ … + noise · I, whose eigenvectors are the products of those of A, B, …
+
+    The whitener is the symmetric one, so that a whitened value still belongs to its own cell.
+    """
+
+    def __init__(self, weights: Array, matrices: Sequence[Array], noise: float) -> None:
+        spectra = [scipy.linalg.eigh(matrix, check_finite=False, driver="evd") for matrix in matrices]
+        self.bases = [vectors for _, vectors in spectra]
+        self.values = noise + reduce(np.multiply.outer, (_denoised(values) for values, _ in spectra), weights)
+        if not self.values.min() > SMALLEST_PIVOT * self.values.max():
+            raise LinAlgError("numerically singular")
+        self.shape, self.size = self.values.shape, self.values.size
+        self.logdet = float(np.log(self.values).sum())
+
+    def whiten(self, a: Array, transpose: bool = False) -> Array:
+        return self._power(a, -0.5)
+
+    def color(self, a: Array, transpose: bool = False) -> Array:
+        return self._power(a, 0.5)
+
+    def solve(self, a: Array) -> Array:
+        return self._power(a, -1)
+
+    def precision_diagonal(self) -> Array:
+        return self.norms([np.eye(len(basis)) for basis in self.bases])
+
+    def norms(self, vectors: Sequence[Array]) -> Array:
+        """cᵀV⁻¹c for each group, and each product c of a column of each of `vectors`."""
+        squares = [np.square(own.T @ basis).__matmul__ for own, basis in zip(vectors, self.bases)]
+        return along_axes(squares, self.shape, 1 / self.values.reshape(-1, 1))[:, 0]
+
+    def precision_block(self, rows: Array) -> Array | Sparse:
+        return self._block(1 / self.values, rows)
+
+    def whitener_block(self, rows: Array) -> Array | Sparse:
+        return self._block(self.values**-0.5, rows)
+
+    def _power(self, a: Array, power: float) -> Array:
+        rotated = along_axes([basis.T.__matmul__ for basis in self.bases], self.shape, a)
+        scaled = rotated * self.values.reshape(-1, 1) ** power
+        return along_axes([basis.__matmul__ for basis in self.bases], self.shape, scaled)
+
+    def _block(self, values: Array, rows: Array) -> Array | Sparse:
+        groups, *places = np.unravel_index(rows, self.shape)
+        axes = [np.unique(place, return_inverse=True) for place in places]
+        bases = [basis[used] for basis, (used, _) in zip(self.bases, axes)]
+        return _grouped_block(
+            groups, lambda i, j: _entries(values, groups[i], bases, [(at[i], at[j]) for _, at in axes])
+        )
+
+
+def _denoised(values: Array) -> Array:
+    if values[0] < -1e-10 * values[-1]:
+        raise LinAlgError("not positive definite")
+    return np.maximum(values, 0)
+
+
+def _entries(values: Array, groups: Array, bases: list[Array], pairs: list[tuple[Array, Array]]) -> Array:
+    """Entries of the matrix with these eigenvalues, between pairs of places on each axis.
+
+    A smooth function of a product has low rank, so the matrix is a short sum of Kronecker products.
+    """
+    if not bases:
+        return values[groups]
+    left, sizes, right = scipy.linalg.svd(values.reshape(-1, values.shape[-1]), full_matrices=False)
+    return total(
+        _entries(size * head.reshape(values.shape[:-1]), groups, bases[:-1], pairs[:-1])
+        * ((bases[-1] * tail) @ bases[-1].T)[pairs[-1]]
+        for head, size, tail in zip(left.T, sizes, right)
+        if size > 4e-16 * sizes[0]
+    )
