@@ -15,7 +15,7 @@ from .columns import Column
 from .frames import align, read
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Areas:
     """Row i of the CSR array `weights` holds the positive weights of area i's neighbours.
 
@@ -28,6 +28,9 @@ class Areas:
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    def __repr__(self) -> str:
+        return f"{len(self):,} areas"
 
     @property
     def islands(self) -> int:
