@@ -72,16 +72,17 @@ class Clock:
         values, tally = np.unique(counts, return_counts=True)
         if tally.max(initial=0) < 3 or (usual := values[tally.argmax()]) == 1:
             return
-        strays = _off_step(times, groups, usual * self.step, 0.5 / usual)
+        coarse = replace(self, step=float(usual * self.step))
+        strays = _off_step(times, groups, coarse.step, 0.5 / usual)
         are_few = np.count_nonzero(counts % usual) <= min(max(2, _STRAY_SHARE * len(gaps)), tally.max() / 2)
         decimals = -np.log10(self.step)
         is_last_digit = not self.unit and decimals > 0.5 and abs(decimals - round(decimals)) < 1e-3
         is_rounded = is_last_digit and tally.max() > 2 * single
         if is_rounded or (are_few and not _are_planned(times, groups, strays)):
             raise DataError(
-                f"{column.name} mostly moves in steps of {replace(self, step=float(usual * self.step))}, but not in "
-                f"the rows at {listing(column[strays].used_levels(), 4)}. Correct those times, and count "
-                f"rounded ones in whole steps. If a lag is really {self}, say so with step=; or use CAR1."
+                f"{column.name} mostly moves in steps of {coarse}, but not in the rows at "
+                f"{listing(column[strays].used_levels(), 4)}. Correct those times, and count rounded ones "
+                f"in whole steps. If a lag is really {self}, say so with step=; or use CAR1."
             )
 
     def read(self, column: Column) -> Array:

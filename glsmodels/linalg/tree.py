@@ -22,6 +22,29 @@ def follow(pointers: Array) -> Array:
     return pointers
 
 
+def path_sums(parent: Array, values: Array) -> Array:
+    """Sums from the root, which is its own parent and has the value 0, to each node."""
+    while ((further := parent[parent]) != parent).any():
+        values, parent = values + values[parent], further
+    return values
+
+
+def subtree_minima(parent: Array, values: Array) -> Array:
+    """The least value at or below each node."""
+    values = values.copy()
+    while True:
+        np.minimum.at(values, parent, values.copy())
+        if ((further := parent[parent]) == parent).all():
+            return values
+        parent = further
+
+
+def subtree_sums(end: Array, counts: Array) -> Array:
+    """Sums at and below each node, in a preorder in which its descendants stop before `end`."""
+    before = np.append(0, np.cumsum(counts))
+    return before[end] - before[:-1]
+
+
 class TreeLayout:
     """The order in which rows are merged.
 
@@ -35,8 +58,7 @@ class TreeLayout:
 
     def __init__(self, parent: Array, end: Array, tips: Array) -> None:
         n, nodes = len(tips), np.arange(len(parent))
-        rows_before = np.concatenate([[0], np.cumsum(np.bincount(tips, minlength=len(parent)))])
-        weight = rows_before[end] - rows_before[:-1]
+        weight = subtree_sums(end, np.bincount(tips, minlength=len(parent)))
         rank = weight * len(parent) + nodes
         heaviest = np.zeros(len(parent), np.intp)
         np.maximum.at(heaviest, parent[1:], rank[1:])

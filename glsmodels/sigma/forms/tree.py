@@ -1,5 +1,6 @@
 """A state that moves down the branches of a tree."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,16 +16,14 @@ from .entries import Smoothed
 TRACE = 1e-40
 
 
-def shared_depth(tree: Tree, a: Rows, b: Rows) -> Array:
-    """The depth of the last common ancestor of rows."""
-    if a is b:
-        return tree.depth[a.tip]
-    return a.remember(b, "shared", lambda a, b: tree.shared_depth(a.tip, b.tip))
+def common_ancestor(tree: Tree, a: Rows, b: Rows) -> Array:
+    """The node at which the histories of rows part."""
+    return a.tip if a is b else a.remember(b, "ancestor", lambda a, b: tree.common_ancestor(a.tip, b.tip))
 
 
 def path_length(tree: Tree, a: Rows, b: Rows) -> Array:
     """The length of the path between rows."""
-    return tree.depth[a.tip] + tree.depth[b.tip] - 2 * shared_depth(tree, a, b)
+    return tree.depth[a.tip] + tree.depth[b.tip] - 2 * tree.depth[common_ancestor(tree, a, b)]
 
 
 @dataclass(frozen=True)
@@ -39,17 +38,15 @@ class Branching(Smoothed):
 
 @dataclass(frozen=True)
 class Brownian(Branching):
-    """A random walk from the root, with the depths of inner nodes multiplied by `share`."""
+    """A random walk from the root, on a clock by which the nodes have these `depths`."""
 
-    share: float
+    depths: Callable[[Array], Array]
 
     def cov(self, a: Rows, b: Rows) -> Array:
-        shared = shared_depth(self.tree, a, b)
-        return shared if self.share == 1 else np.where(a.same(b, "tip"), 1, self.share) * shared
+        return self.depths(common_ancestor(self.tree, a, b))
 
     def factor(self, layout: TreeLayout, noise: Array | None) -> Factor:
-        depth = self.tree.depth[layout.node]
-        depth = np.where(layout.is_row, depth, self.share * depth)
+        depth = self.depths(layout.node)
         length = np.maximum(depth - np.append(depth, 0)[layout.above], 0)
         trace = np.full(len(layout.row_items), TRACE * depth.max())
         return TreeFactor(layout, np.ones(len(length)), length, trace if noise is None else noise + trace)
