@@ -15,6 +15,7 @@ from ..linalg.factor import Factor
 from ..linalg.grouping import is_nested
 from ..linalg.lstsq import Solution
 from ..sigma.covariance import Kernel
+from ..solvers.ties import impartial
 from .absorption import Absorbed
 from .sample import Sample
 
@@ -31,7 +32,7 @@ class FittedRows:
 
     @cached_property
     def factor(self) -> Factor:
-        return self.sample.solver.factor(self.theta)
+        return impartial(self.sample.solver.factor(self.theta), self.sample.covariance, self.sample.rows)
 
     @property
     def kernel(self) -> Kernel:

@@ -1,6 +1,7 @@
 """The matrices of the theory, and the Gauss-Markov and Aitken comparison."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -8,9 +9,11 @@ import scipy
 
 from ..errors import DataError, choose, require_memory
 from ..estimation.fit import Fit, FittedRows
+from ..estimation.mean import Constraints, Mean
 from ..linalg.arrays import Array
 from ..linalg.dense import Dense
-from ..linalg.lstsq import Solution, triangle
+from ..linalg.lstsq import column_norms
+from ..solvers.singular import Singular
 from .contrasts import Printable, estimable_functions
 
 
@@ -25,9 +28,15 @@ def dense_v(rows: FittedRows, positions: Array | None, step: str, remedy: str) -
 
 
 def whitening_matrix(rows: FittedRows, method: str) -> Array:
-    """T with TᵀT = V⁻¹."""
+    """T with TᵀT = V⁻¹, or a generalized inverse if V is singular."""
     is_eigen = choose("method", method, ("cholesky", "eigen")) == "eigen"
     matrix = dense_v(rows, None, "A whitening matrix", "whiten(a) applies one without forming it.")
+    if isinstance(solver := rows.sample.solver, Singular) and (nullity := len(solver.dependent)):
+        if not is_eigen:
+            return rows.factor.whiten(np.eye(len(matrix)))
+        values, vectors = np.linalg.eigh(matrix)
+        values[:nullity] = np.inf
+        return vectors.T / np.sqrt(values)[:, None]
     if not is_eigen:
         return np.tril(scipy.linalg.lapack.dtrtri(Dense(matrix.T).lower, lower=True)[0])
     values, vectors = np.linalg.eigh(matrix)
@@ -38,9 +47,32 @@ def whitening_matrix(rows: FittedRows, method: str) -> Array:
     return vectors.T / np.sqrt(np.einsum("ij,ij->j", vectors, matrix @ vectors))[:, None]
 
 
-def estimator_matrix(rows: FittedRows) -> Array:
-    """A with β̂ = Ay."""
-    return rows.solution.root @ rows.factor.solve(rows.basis).T
+def objective(fit: Fit, b: Array) -> float:
+    """Q(b), with any absorbed effects at their best. A coefficient with no estimate may be NaN."""
+    solution = fit.solution
+    b = np.where(np.isnan(b) & ~solution.is_estimable(np.eye(len(b))), solution.coefficients, b)
+    if fit.mean.is_constrained:  # the solution knows nothing of the directions that constraints close
+        return float(sum(fit.map(partial(_squares, b))))
+    return solution.rss + float(np.square(solution.design @ (b - solution.coefficients)).sum())
+
+
+def _squares(b: Array, rows: FittedRows) -> float:
+    return np.square(rows.factor.whiten(rows.z @ np.append(-b, 1)[:, None])).sum()
+
+
+def estimator_matrix(rows: FittedRows, constraints: Constraints | None = None) -> Array:
+    """A with β̂ = Ay, plus a constant under constraints Rβ = q. Rows that are not estimable are NaN."""
+    solution = rows.solution
+    matrix = solution.root @ rows.factor.solve(rows.basis).T
+    if isinstance(solver := rows.sample.solver, Singular) and solution.substitution is not None:
+        # The coefficients that constraints determine follow Nᵀy, and GLS fits what they leave.
+        fixed = np.flatnonzero(solution.substitution.diagonal() == 0)
+        system = np.vstack([solver.null @ rows.x, *(constraints or ())[:1]])[:, fixed]
+        norms = column_norms(system) if len(system) else 1.0
+        exact = (np.linalg.pinv(system / norms).T / norms)[: len(solver.dependent)].T @ solver.null
+        matrix += (np.eye(len(matrix)) - matrix @ rows.x)[:, fixed] @ exact
+    matrix[~solution.is_estimable(np.eye(len(matrix)))] = np.nan
+    return matrix
 
 
 @dataclass(frozen=True, repr=False)
@@ -85,25 +117,45 @@ class Efficiency(Printable):
 
 
 def efficiency(fit: Fit, names: list[str], other: Array | None) -> Efficiency:
-    """Compare with By, or with OLS."""
-    rows, solution = fit.rows("efficiency()"), fit.solution
-    x, scale = rows.sample.z[:, :-1], fit.unbiased_scale
-    labels, gls = estimable_functions(solution, names).index, solution.root[solution.kept]
+    """Compare with By, or with OLS under the same constraints and absorbed factors."""
+    rows, scale = fit.rows("efficiency()"), fit.unbiased_scale
+    mean = fit.mean if fit.mean.constraints else Mean(factors=fit.mean.factors)
+    ordinary, absorbed = mean.ordinary(rows.sample)
+    functions, labels = ordinary.functions, estimable_functions(ordinary, names).index
+    gls = fit.solution.coordinates(functions)
 
     def covariance(root: Array, multiplier: float = scale) -> pd.DataFrame:
         return pd.DataFrame(multiplier * root @ root.T, labels, labels)
 
-    if other is None:
-        root = Solution.of(triangle(rows.sample.z), solution.kept).root
-        colored = rows.factor.color(x @ root, transpose=True)
-        spare = rows.kernel.variance(rows.sample.rows).sum() - np.square(colored).sum()
-        naive = covariance(root[solution.kept], scale * spare / (fit.df_resid or np.nan))
-        return Efficiency(covariance(gls), covariance(root[solution.kept] @ colored.T), naive)
-    weights = solution.functions @ other
-    bias = abs(weights @ x - solution.functions) / (abs(weights) @ abs(x) + 1e-300)
-    if not bias.max() < 1e-7:
+    if other is not None:
+        weights = functions @ other
+        _require_unbiased(rows, mean, weights, functions, labels)
+        return Efficiency(covariance(gls), covariance(rows.factor.color(weights.T, transpose=True).T), None)
+    x, root = (absorbed.within(rows.sample) if absorbed else rows.sample.z)[:, :-1], ordinary.root
+    colored = rows.factor.color(x @ root, transpose=True)
+    spare = rows.kernel.variance(rows.sample.rows).sum() - np.square(colored).sum()
+    naive = covariance(root[ordinary.kept], scale * spare / ((fit.data.nobs - ordinary.rank) or np.nan))
+    return Efficiency(
+        covariance(gls), covariance(root[ordinary.kept] @ colored.T), None if absorbed else naive
+    )
+
+
+def _require_unbiased(
+    rows: FittedRows, mean: Mean, weights: Array, functions: Array, labels: pd.Index
+) -> None:
+    x = rows.sample.z[:, :-1]
+    bias, size = weights @ x - functions, abs(weights) @ abs(x)
+    if mean.substitution is not None:
+        free = mean.substitution[:-1, :-1]
+        bias, size = bias @ free, size @ abs(free)
+    if rows.absorbed:
+        sums = rows.absorbed.dummies(rows.sample).sums(weights.T).T
+        bias = np.hstack([bias, sums])
+        size = np.hstack([size, np.broadcast_to(abs(weights).sum(axis=1)[:, None], sums.shape)])
+    share = abs(bias) / (size + 1e-300)
+    if not share.max() < 1e-7:
+        needed = "BX must be the identity" + " and B must cancel the absorbed effects" * bool(rows.absorbed)
         raise DataError(
-            "B is biased: BX must be the identity, and is not in the row of "
-            f"{labels[bias.max(axis=1).argmax()]!r}. The theorem compares unbiased estimators only."
+            f"B is biased: {needed}, which fails in the row of {labels[share.max(axis=1).argmax()]!r}. "
+            "The theorem compares unbiased estimators only."
         )
-    return Efficiency(covariance(gls), covariance(rows.factor.color(weights.T, transpose=True).T), None)

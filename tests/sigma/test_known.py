@@ -189,5 +189,5 @@ def test_steps_beyond_memory_are_refused_at_once(monkeypatch):
         with pytest.raises(gm.LimitError, match=f"GiB.*{remedy}"):
             step()
     assert result.sigma_matrix([3, 1]).shape == (2, 2)
-    with pytest.raises(gm.LimitError, match="RandomIntercept"):
+    with pytest.raises(gm.LimitError, match="Absorb a factor"):
         gm.OLS.from_formula("y ~ C(y)", {"y": np.arange(20_000)})
