@@ -1,218 +1,241 @@
-"""Estimated marginal means, and differences between them."""
+"""Estimated marginal means, and contrasts among them."""
 
-import itertools
 import math
 from collections.abc import Mapping
-from functools import partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..data.columns import Column, Names, clean, name_list
-from ..data.design import Design
-from ..data.frames import suggestion
-from ..errors import FormulaError, OptionError, choose, listing
-from ..estimation.sample import Sample
+from ..data.columns import Names, name_list
+from ..errors import OptionError, choose, listing
 from ..linalg.arrays import Array
-from .contrasts import Contrasts
-from .distributions import t_quantile, tukey_pvalue, tukey_quantile
+from .contrasts import Contrasts, covariance_of
+from .distributions import tukey_pvalue, tukey_quantile
+from .families import METHODS, family
+from .simultaneous import LargestT, adjusted_pvalues
+from .transforms import Inverse, inverse
 from .uncertainty import Uncertainty
 
-
-def reference_grid(
-    uncertainty: Uncertainty, design: Design, factors: Names, at: Mapping[str, Any]
-) -> tuple[pd.DataFrame, Array]:
-    """Each combination of the factors, and its row of X averaged over all the other variables."""
-    if design.formula is None:
-        raise FormulaError("Marginal means need to know the factors. Build the model with from_formula.")
-    names, variables = name_list(factors), design.inputs(design.factors)
-    for name in [*names, *at]:
-        if name not in variables:
-            raise FormulaError(
-                f"{name!r} is not a variable of the formula. {suggestion(str(name), variables)}"
-            )
-    values = _typical_values(uncertainty, design, variables)
-    for name, given in at.items():
-        values[name] = clean(pd.Series(given if np.ndim(given) else [given]), name)
-    count = math.prod(len(values[name]) for name in names)
-    if len(set(names)) < len(names) or not all(map(len, values.values())):
-        raise OptionError("Name each factor once, and give each variable of at= at least one value.")
-    # A factor made from a number, such as the month of a date, has its levels weighted equally too,
-    # unless that number has a value of its own: from at=, or as a covariate elsewhere in the formula.
-    held = {*names, *at, *design.inputs(code for code in design.factors if code not in design.levels)}
-    held |= {name for name, column in values.items() if len(column) > 1}
-    derived = {code for code in design.levels if held.isdisjoint(design.inputs([code]))}
-    matrix = np.empty((count, len(design.names)))
-    for term in design.terms:
-        direct = [code for code in term if code not in derived]
-        grid = _product({name: values[name] for name in dict.fromkeys([*names, *design.inputs(direct)])})
-        index = pd.RangeIndex(len(next(iter(grid.values()))) if grid else 1)
-        columns, coding = design.coding.only(term)
-        coded = {code: design.factor_values(code, grid, index) for code in direct}
-        for code in derived.intersection(term):
-            coded[code] = np.full((len(index), len(design.levels[code])), 1 / len(design.levels[code]))
-        rows = coding.fill(coded, np.empty((len(index), len(coding.names))))
-        matrix[:, columns] = rows.reshape(count, len(index) // count, len(coding.names)).mean(axis=1)
-    grid = _product({name: values[name] for name in names})
-    return pd.DataFrame({name: column.labels() for name, column in grid.items()}, range(count)), matrix
-
-
-def _product(values: Mapping[Any, Column]) -> dict[Any, Column]:
-    positions = np.indices([len(column) for column in values.values()])
-    return {name: column[own.ravel()] for (name, column), own in zip(values.items(), positions)}
-
-
-def _typical_values(uncertainty: Uncertainty, design: Design, variables: list[str]) -> dict[Any, Column]:
-    """The levels of the factors, and the means of the covariates."""
-    data = uncertainty.fit.data
-    sample = data.head.selection.variables
-    coded = [code for code in design.levels if design.evaluators[code].expression.is_plain_category]
-    factors = [
-        n for n in variables if sample[n].kind not in ("float", "int", "date") or n in design.inputs(coded)
-    ]
-    covariates = [name for name in variables if name not in factors]
-    values = {name: sample[name].distinct() for name in factors}
-    for name, totals in zip(covariates, zip(*data.map(partial(_totals, covariates)))):
-        mean = np.sum(totals, axis=0, keepdims=True) / data.nobs
-        dates = sample[name].values
-        if sample[name].kind == "date":
-            values[name] = Column(
-                name, "date", dates[:1] + np.rint(mean - dates.asi8[0]).astype(np.int64) * _tick(dates)
-            )
-        else:
-            values[name] = Column(name, "float", mean)
-    return values
-
-
-def _tick(dates: pd.Index) -> Any:
-    return 1 if isinstance(dates, pd.PeriodIndex) else np.timedelta64(1, dates.unit)
-
-
-def _totals(names: list[str], sample: Sample) -> list[Array]:
-    columns = (sample.selection.variables[name] for name in names)
-    return [(c.values.asi8 if c.kind == "date" else c.values).sum(axis=0, dtype=float) for c in columns]
+ADJUSTMENTS = ("auto", "tukey", "dunnett", "holm", "bonferroni", "sidak", "fdr", "none")
+DEFAULT_ADJUSTMENT = {"pairwise": "tukey", "control": "holm", "consecutive": "dunnett"}
+SIDES = {"two-sided": 0, "larger": 1, "smaller": -1}
 
 
 class _Labelled(Contrasts):
-    """Contrasts whose rows are described by the columns of a frame."""
+    """Contrasts whose rows are described by `grid`: means of `response`, or slopes in `trend`."""
 
-    def __init__(self, uncertainty: Uncertainty, matrix: Array, grid: pd.DataFrame) -> None:
+    def __init__(
+        self, uncertainty: Uncertainty, matrix: Array, grid: pd.DataFrame, response: str, trend: str | None
+    ) -> None:
         super().__init__(uncertainty, matrix, grid.index)
-        self.grid = grid
+        self.grid, self._response, self._trend = grid, response, trend
 
-    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
-        """The labels of each row, then ``estimate, se, df, statistic, pvalue, lower, upper``."""
-        return pd.concat([self.grid, super().summary_frame(alpha)], axis=1)
+    def cov_params(self) -> pd.DataFrame:
+        """The covariance of the estimates, in the order of their rows."""
+        return pd.DataFrame(covariance_of(self._uncertainty, self._matrix), self.grid.index, self.grid.index)
+
+    def _inverse(self, scale: str) -> Inverse | None:
+        if choose("scale", scale, ("link", "response")) == "link":
+            return None
+        undo = inverse(self._response)
+        if undo and self._trend:
+            raise OptionError(f"A slope of {self._response} has no one value on the scale of the response.")
+        return undo
+
+    def _numbers(self, alpha: float, undo: Inverse | None) -> pd.DataFrame:
+        table = Contrasts.summary_frame(self, alpha)
+        if undo:
+            with np.errstate(over="ignore"):
+                table["se"] *= undo.slope(self.effect)
+                table[["estimate", "lower", "upper"]] = undo.value(
+                    table[["estimate", "lower", "upper"]].to_numpy()
+                )
+        return table
+
+    def _described(self, undo: Inverse | None) -> pd.DataFrame:
+        return self.grid
+
+    def summary_frame(self, alpha: float = 0.05, scale: str = "link") -> pd.DataFrame:
+        """The labels of each row, then ``estimate, se, df, statistic, pvalue, lower, upper``.
+
+        Parameters
+        ----------
+        alpha : float, default 0.05
+            One minus the coverage of the intervals.
+        scale : {"link", "response"}
+            ``"response"`` undoes a log, square root or logit of the response, in the estimates and
+            limits; ``se`` follows by the delta method, and the tests stay as they are. Differences
+            become ratios, or odds ratios.
+
+        Returns
+        -------
+        DataFrame
+        """
+        undo = self._inverse(scale)
+        return pd.concat([self._described(undo), self._numbers(alpha, undo)], axis=1)
 
     summary = summary_frame
 
 
-class Differences(_Labelled):
-    """Differences between marginal means. P-values and intervals are adjusted within each family."""
-
-    def __init__(
-        self, uncertainty: Uncertainty, matrix: Array, grid: pd.DataFrame, family: Array, adjust: str
-    ) -> None:
-        super().__init__(uncertainty, matrix, grid)
-        self.adjust = adjust
-        usable = ~np.isnan(self.effect)
-        self._families = [np.flatnonzero(usable & (family == code)) for code in np.unique(family[usable])]
-
-    @property
-    def pvalue(self) -> Array:
-        adjusted = super().pvalue
-        for rows in self._families:
-            raw, count = adjusted[rows], len(rows)
-            if self.adjust == "tukey":
-                adjusted[rows] = tukey_pvalue(self.tvalue[rows], self.df_denom[rows], _means_behind(count))
-            elif self.adjust == "bonferroni":
-                adjusted[rows] = count * raw
-            elif self.adjust == "holm":
-                order = np.argsort(raw)
-                adjusted[rows[order]] = np.maximum.accumulate(raw[order] * np.arange(count, 0, -1))
-        return np.minimum(adjusted, 1)
-
-    def _multiplier(self, alpha: float) -> Array:
-        out = super()._multiplier(alpha)
-        for count in {len(rows) for rows in self._families} if self.adjust != "none" else ():
-            rows = np.concatenate([rows for rows in self._families if len(rows) == count])
-            df = self.df_denom[rows]
-            is_tukey = self.adjust == "tukey"
-            out[rows] = (
-                tukey_quantile(alpha, df, _means_behind(count)) if is_tukey else t_quantile(alpha / count, df)
-            )
-        return out
-
-
-def _means_behind(pairs: int) -> int:
-    return math.ceil((1 + math.sqrt(1 + 8 * pairs)) / 2)
-
-
 class Means(_Labelled):
-    """Marginal means: the model's predictions, averaged equally over the other factors."""
+    """Marginal means: the model's predictions, averaged over the other factors."""
+
+    def _view(self, alpha: float, scale: str) -> tuple[pd.DataFrame, str]:
+        """The numbers, and what they are."""
+        undo = self._inverse(scale)
+        if self._trend:
+            return self._numbers(alpha, undo), f"Slope of {self._response} in {self._trend}"
+        return self._numbers(alpha, undo), undo.name if undo else f"Mean of {self._response}"
 
     def contrast(
         self,
-        method: str = "pairwise",
+        method: str | Mapping[Any, Any] = "pairwise",
         by: Names | None = None,
         adjust: str | None = "auto",
         control: Any = None,
-    ) -> Differences:
-        """Differences between the means.
+        alternative: str = "two-sided",
+    ) -> "Differences":
+        """Contrasts among the means.
 
         Parameters
         ----------
-        method : {"pairwise", "control"}
-            Each level minus each later one, or each level minus the control.
+        method : {"pairwise", "control", "consecutive", "poly"} or dict
+            Each level minus each later one; each minus the control; each minus the one before it; or
+            orthogonal polynomials, with the levels equally spaced. A dict maps names to weights: a
+            number for each level, or a dict from level to number.
         by : str or list of str, optional
             Compare within each level of these factors. Each is a family of its own for `adjust`.
-        adjust : {"auto", "tukey", "holm", "bonferroni", "none"} or None
-            ``"auto"`` is Tukey's for pairwise differences and Holm's against a control. Holm's has no
-            intervals of its own, and gets Bonferroni's.
+        adjust : {"auto", "tukey", "dunnett", "holm", "bonferroni", "sidak", "fdr", "none"} or None
+            ``"dunnett"`` is the exact multivariate t, and suits any family. ``"auto"`` is Tukey's for
+            pairwise differences (Dunnett's if they are one-sided), Holm's against a control, Dunnett's
+            for consecutive levels, and otherwise none. Holm's and ``"fdr"`` get Bonferroni's intervals.
         control : optional
             The control level, or a tuple of levels; by default the first.
+        alternative : {"two-sided", "larger", "smaller"}
+            What the tests look for. A one-sided interval has one infinite limit.
 
         Returns
         -------
         Differences
         """
-        is_pairwise = choose("method", method, ("pairwise", "control")) == "pairwise"
-        adjust = choose("adjust", adjust or "none", ("auto", "tukey", "holm", "bonferroni", "none"))
-        adjust = ("tukey" if is_pairwise else "holm") if adjust == "auto" else adjust
-        if (adjust == "tukey" and not is_pairwise) or (control is not None and is_pairwise):
+        kind = "custom" if isinstance(method, Mapping) else choose("method", method, METHODS)
+        side = SIDES[choose("alternative", alternative, SIDES)]
+        adjust = choose("adjust", adjust or "none", ADJUSTMENTS)
+        if adjust == "auto":
+            adjust = "dunnett" if side and kind == "pairwise" else DEFAULT_ADJUSTMENT.get(kind, "none")
+        if adjust == "tukey" and (kind != "pairwise" or side):
             raise OptionError(
-                "adjust='tukey' belongs to method='pairwise', and control= to method='control'."
+                "adjust='tukey' is for two-sided tests with method='pairwise'. 'dunnett' suits any family."
             )
+        if control is not None and kind != "control":
+            raise OptionError("control= belongs to method='control'.")
         within = [] if by is None else name_list(by)
         compared = [name for name in self.grid if name not in within]
         if not compared or any(name not in self.grid for name in within):
             raise OptionError(f"by must be some, but not all, of the means' factors: {listing(self.grid)}.")
         levels = list(self.grid[compared].itertuples(index=False, name=None))
-        family = (
-            self.grid.groupby(within, sort=False).ngroup().to_numpy()
-            if within
-            else np.zeros(len(levels), int)
-        )
-        pairs: list[tuple[int, int]] = []
-        for rows in (np.flatnonzero(family == code).tolist() for code in np.unique(family)):
-            if is_pairwise:
-                pairs += itertools.combinations(rows, 2)
+        groups = self.grid.groupby(within or np.zeros(len(levels)), sort=False).ngroup().to_numpy()
+        names, blocks, leaders = [], [], []
+        for rows in (np.flatnonzero(groups == code) for code in np.unique(groups)):
+            own = family(method if kind == "custom" else kind, [levels[i] for i in rows], control)
+            names += own.names
+            blocks.append(_combined(own.weights, self._matrix[rows]))
+            leaders += [rows[0]] * len(own.names)
+        grid = self.grid[within].iloc[leaders].reset_index(drop=True)
+        return Differences(self, np.vstack(blocks), grid, names, groups[leaders], adjust, side)
+
+
+def _combined(weights: Array, matrix: Array) -> Array:
+    """weights @ matrix, with exact zeros where columns cancel, as estimability needs."""
+    rows = weights @ matrix
+    return np.where(abs(rows) > 1e-14 * (abs(weights) @ abs(matrix)), rows, 0)
+
+
+class Differences(_Labelled):
+    """Contrasts among marginal means. P-values and intervals are adjusted within each family.
+
+    Attributes
+    ----------
+    adjust : str
+        The adjustment that applies.
+    """
+
+    def __init__(
+        self,
+        means: Means,
+        matrix: Array,
+        within: pd.DataFrame,
+        names: list[tuple[str, ...]],
+        groups: Array,
+        adjust: str,
+        side: int,
+    ) -> None:
+        grid = within.assign(contrast=[" - ".join(name) for name in names])
+        super().__init__(means._uncertainty, matrix, grid, means._response, means._trend)
+        self.adjust, self._names, self._side = adjust, names, side
+        usable = ~np.isnan(self.tvalue) & (adjust != "none")
+        families = (np.flatnonzero(usable & (groups == code)) for code in np.unique(groups))
+        self._families = [rows for rows in families if len(rows) > 1]
+
+    def _inverse(self, scale: str) -> Inverse | None:
+        undo = super()._inverse(scale)
+        return undo and undo.of_differences()
+
+    def _described(self, undo: Inverse | None) -> pd.DataFrame:
+        return self.grid.assign(contrast=[" / ".join(name) for name in self._names]) if undo else self.grid
+
+    @cached_property
+    def _largest(self) -> list[LargestT]:
+        covariances = (covariance_of(self._uncertainty, self._matrix[rows]) for rows in self._families)
+        return [LargestT(cov, two_sided=not self._side) for cov in covariances]
+
+    @property
+    def pvalue(self) -> Array:
+        raw, df = super().pvalue, self.df_denom
+        statistic = self._side * self.tvalue if self._side else abs(self.tvalue)
+        if self._side:
+            raw = np.where(statistic > 0, raw / 2, 1 - raw / 2)
+        adjusted = raw.copy()
+        for i, rows in enumerate(self._families):
+            if self.adjust == "tukey":
+                adjusted[rows] = tukey_pvalue(statistic[rows], df[rows], _means_behind(len(rows)))
+            elif self.adjust == "dunnett":
+                adjusted[rows] = [self._largest[i].tail(*own) for own in zip(statistic[rows], df[rows])]
             else:
-                base = rows[0] if control is None else _find(control, rows, levels)
-                pairs += [(row, base) for row in rows if row != base]
-        first, second = np.array(pairs, np.intp).reshape(-1, 2).T
-        grid = self.grid[within].iloc[first].reset_index(drop=True)
-        grid["contrast"] = [" - ".join(" ".join(map(str, levels[i])) for i in pair) for pair in pairs]
-        return Differences(
-            self._uncertainty, self._matrix[first] - self._matrix[second], grid, family[first], adjust
-        )
+                adjusted[rows] = adjusted_pvalues(raw[rows], self.adjust)
+        # Tukey's and Dunnett's tails are those of a t, which may be lighter than the fit's own reference.
+        return np.clip(adjusted, raw, 1)
+
+    def _multiplier(self, alpha: Any) -> Array:
+        if not 0 < alpha < (0.5 if self._side else 1):
+            raise OptionError(f"alpha must be between 0 and 1, and below 0.5 on one side, not {alpha}.")
+        each = np.full(len(self.effect), float(alpha))
+        for rows in self._families if self.adjust not in ("tukey", "dunnett") else ():
+            each[rows] = (
+                -np.expm1(np.log1p(-alpha) / len(rows)) if self.adjust == "sidak" else alpha / len(rows)
+            )
+        out, df = np.array(super()._multiplier(each * (1 + abs(self._side)))), self.df_denom
+        if self.adjust == "tukey":
+            for count in {len(rows) for rows in self._families}:
+                rows = np.concatenate([rows for rows in self._families if len(rows) == count])
+                out[rows] = np.fmax(out[rows], tukey_quantile(alpha, df[rows], _means_behind(count)))
+        if self.adjust == "dunnett":
+            for rows, largest in zip(self._families, self._largest):
+                distinct, place = np.unique(df[rows], return_inverse=True)
+                out[rows] = np.fmax(
+                    out[rows], np.array([largest.quantile(alpha, own) for own in distinct])[place]
+                )
+        return out
+
+    def conf_int(self, alpha: float = 0.05) -> Array:
+        """The lower and upper limits of simultaneous 1 − `alpha` intervals, a row each."""
+        limits = super().conf_int(alpha)
+        if self._side:
+            limits[:, int(self._side > 0)] += self._side * np.inf
+        return limits
 
 
-def _find(control: Any, rows: list[int], levels: list[tuple]) -> int:
-    for row in rows:
-        if levels[row] == tuple(name_list(control)):
-            return row
-    raise OptionError(
-        f"Unknown control={control!r}. Choose from {listing(' '.join(map(str, levels[r])) for r in rows)}."
-    )
+def _means_behind(pairs: int) -> int:
+    return math.ceil((1 + math.sqrt(1 + 8 * pairs)) / 2)

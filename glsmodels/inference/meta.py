@@ -1,6 +1,7 @@
 """Meta-analysis: fits in which a term of Σ holds exact sampling variances."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,12 @@ from ..estimation.fit import Fit, FittedRows
 from ..linalg.arrays import Array
 from ..linalg.lstsq import invert_upper, stacked, triangle
 from ..sigma.covariance import Covariance
-from .distributions import chi2_pvalue
+from ..sigma.families.known import Variances
+from .clusters import cluster_labels
+from .distributions import chi2_pvalue, t_quantile
+from .newrows import FittedAgain, NewRows
+from .prediction import Prediction
+from .targets import Predictor
 
 
 def require_exact(fit: Fit, purpose: str) -> None:
@@ -50,3 +56,54 @@ def _sums(rows: FittedRows) -> tuple[Array, Array, float, float]:
         float(factor.precision_diagonal().sum()),
         float(between.sum()),
     )
+
+
+def new_studies(predictor: Predictor, exog: Any, data: Any, alpha: float) -> pd.DataFrame:
+    """The mean, and the interval for a new row without its sampling error."""
+    fit = predictor.fit
+    require_exact(fit, "prediction_interval()")
+    if exog is None:
+        sample = fit.data.whole("prediction_interval() without new rows")
+        new: NewRows = FittedAgain(fit, replace(sample, covariance=_terms(sample.covariance, exact=False)))
+    else:
+        new = NewRows(fit, predictor.design, predictor.frame(exog, data), None)
+        for part in _terms(fit.covariance, exact=True).parts:  # so that their columns are not asked for
+            new.covariance = new.covariance.replacing(part, Variances(1.0))
+        new.covariance = _terms(new.covariance, exact=False)
+    prediction = Prediction(predictor.uncertainty, new, False, False)
+    limits = (prediction.conf_int(obs, alpha) for obs in (False, True))
+    values = np.column_stack([prediction.predicted_mean, prediction.se_mean, *limits])
+    table = pd.DataFrame(values, new.index, ["estimate", "se", "lower", "upper", "pi_lower", "pi_upper"])
+    is_common = exog is None and np.allclose(values, values[0], rtol=1e-9, atol=1e-9 * values[0, 1])
+    return table[:1].reset_index(drop=True) if is_common else table
+
+
+@dataclass(frozen=True)
+class Forest:
+    """What a forest plot shows."""
+
+    #: By label: each row's estimate, lower, upper and weight.
+    studies: pd.DataFrame
+    #: The table of `new_studies`: one row for the pooled mean, or one for each study.
+    means: pd.DataFrame
+    heterogeneity: pd.Series
+    response: str
+    alpha: float
+
+
+def forest(predictor: Predictor, response: str, labels: Any, alpha: float) -> Forest:
+    fit = predictor.fit
+    require_exact(fit, "plot_forest()")
+    rows = fit.rows("plot_forest()")
+    sample, means = rows.sample, new_studies(predictor, None, None, alpha)
+    variance = _terms(sample.covariance, exact=True).at(rows.theta).variance(sample.rows)
+    y, margin = sample.z[:, -1], t_quantile(alpha, np.inf) * np.sqrt(variance)
+    # A pooled mean is a weighted one, with the row sums of Σ⁻¹ for weights.
+    weight = (
+        rows.factor.solve(np.ones((len(y), 1)))[:, 0]
+        if len(means) == 1
+        else 1 / rows.kernel.variance(sample.rows)
+    )
+    index = sample.selection.index if labels is None else cluster_labels(sample, labels).labels()
+    studies = {"estimate": y, "lower": y - margin, "upper": y + margin, "weight": weight / weight.sum()}
+    return Forest(pd.DataFrame(studies, index), means, heterogeneity(fit), response, alpha)

@@ -57,7 +57,7 @@ def f_between(full: Fit, restricted: Fit) -> NestedTest:
 def likelihood_ratio(full: Fit, restricted: Fit) -> NestedTest:
     """Of two fits whose parameters of Σ, if any, maximise the full likelihood."""
     relation = _relation(full, restricted)
-    row = likelihood_ratios([replace(fit, is_restricted=False) for fit in (restricted, full)], [relation])
+    row = likelihood_ratios([replace(fit, method="ml") for fit in (restricted, full)], [relation])
     count = full.parameter_count - restricted.parameter_count
     return NestedTest(float(row["statistic"].iloc[1]), float(row["pvalue"].iloc[1]), count)
 

@@ -5,8 +5,9 @@ import pandas as pd
 
 from ..estimation.fit import FittedRows
 from ..linalg.arrays import Array
-from .diagnostics import acf, distance_measure, variogram
+from .autocorrelation import acf
 from .timeline import timeline
+from .variogram import distance_measure, variogram
 
 
 def dependence(rows: FittedRows, resid: str) -> pd.DataFrame:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from ..errors import import_extra
+from ..errors import choose, import_extra
 from ..inference.views import binned
 from ..linalg.arrays import Array
 
@@ -103,10 +103,11 @@ def plot_diagnostics(fitted: Array, residual: Array, dependence: pd.DataFrame, f
     return fig
 
 
-def plot_means(grid: pd.DataFrame, table: pd.DataFrame, response: str, x: str | None, ax: Any) -> Any:
+def plot_means(grid: pd.DataFrame, table: pd.DataFrame, quantity: str, x: str | None, ax: Any) -> Any:
     """Means with their intervals along one factor, a line for each combination of the others."""
+    grid = grid if grid.shape[1] else pd.DataFrame({"": ["All"]})
+    x = choose("x", x or max(reversed(grid.columns), key=lambda name: grid[name].nunique()), list(grid))
     ax = ax or figure(5.2, 3.5).subplots()
-    x = x or max(reversed(grid.columns), key=lambda name: grid[name].nunique())
     others, (places, levels) = [name for name in grid if name != x], pd.factorize(grid[x])
     is_numeric = pd.api.types.is_numeric_dtype(levels) and len(levels) > 1 and levels.dtype != bool
     position = grid[x].to_numpy(float) if is_numeric else places
@@ -133,7 +134,7 @@ def plot_means(grid: pd.DataFrame, table: pd.DataFrame, response: str, x: str | 
     if others:
         names = [plain(", ".join(map(str, row))) for row in grid[others].drop_duplicates().to_numpy()]
         ax.legend(ax.containers[-count:], names, title=plain(", ".join(others)), frameon=False)
-    return finish(ax, plain(x), plain(f"Mean of {response}"))
+    return finish(ax, plain(x), plain(quantity))
 
 
 def plain(label: object) -> str:

@@ -5,9 +5,12 @@ from typing import Any
 
 from ..inference import views
 from ..inference.contrasts import Contrasts
+from ..inference.meta import forest
 from ..inference.overall import Overall
 from ..inference.overview import Outline, outline, overview
+from ..inference.targets import Predictor
 from ..report import plots
+from ..report.forest import plot_forest
 from ..report.summary import TITLES, renamed, summary
 from ..report.tables import Summary
 from .checks import Checks
@@ -16,6 +19,7 @@ from .checks import Checks
 class Displays(Checks):
     _coefficients: Contrasts
     _overall: Overall
+    _predictor: Predictor
 
     def _outline(self) -> Outline:
         return outline(self._coefficients, self._overall, str(self.model.structure), self.cov_type)
@@ -81,3 +85,36 @@ class Displays(Checks):
         """
         view = views.sigma_view(self._residuals_for("plot_sigma()"), is_plain=self.model.sigma is None)
         return plots.plot_sigma(view, ax)
+
+    def plot_forest(
+        self,
+        ax: Any = None,
+        *,
+        labels: Any = None,
+        alpha: float = 0.05,
+        exponentiate: bool = False,
+        xlabel: str | None = None,
+    ) -> Any:
+        """Plot the studies of a meta-analysis, with the pooled mean and its prediction interval.
+
+        With moderators there is no one mean, and each study is shown with its own fitted mean.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw; by default a new figure.
+        labels : str, list of str or vector, optional
+            Columns that name the studies, or a name for each row; by default the index.
+        alpha : float, default 0.05
+            One minus the coverage of the intervals.
+        exponentiate : bool, default False
+            Whether to show log ratios as ratios, on a log axis.
+        xlabel : str, optional
+            The name of the effect.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+        """
+        contents = forest(self._predictor, self.model.endog_names, labels, alpha)
+        return plot_forest(contents, ax, exponentiate, xlabel)

@@ -1,63 +1,25 @@
 """Predictions, marginal means and simulation."""
 
 from collections.abc import Mapping
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from ..data.columns import Names
-from ..data.design import Design
-from ..errors import LimitError, OptionError, choose, require_memory, require_whole
-from ..estimation.partitioned import is_partitioned
-from ..inference.means import Means, reference_grid
-from ..inference.newrows import FittedAgain, NewRows, design_rows
-from ..inference.prediction import Prediction, estimable_means
-from ..inference.uncertainty import Uncertainty
-from ..linalg.arrays import Array
-from ..linalg.lstsq import Solution
-from ..report import plots
-from ..sigma.families.known import Variances, Weights
+from ..inference.grid import reference_grid
+from ..inference.meta import new_studies
+from ..inference.prediction import Prediction
+from ..inference.simulation import simulate
+from ..inference.targets import Predictor
 from .base import Base
-
-
-class MarginalMeans(Means):
-    """Marginal means: the model's predictions, averaged equally over the other factors."""
-
-    def __init__(self, uncertainty: Uncertainty, matrix: Array, grid: pd.DataFrame, response: str) -> None:
-        super().__init__(uncertainty, matrix, grid)
-        self._response = response
-
-    def plot(self, ax: Any = None, x: str | None = None, alpha: float = 0.05) -> Any:
-        """Plot the means with their intervals.
-
-        Parameters
-        ----------
-        ax : matplotlib.axes.Axes, optional
-            Where to draw; by default a new figure.
-        x : str, optional
-            The factor along the axis; by default the one with the most levels. The others get a line each.
-        alpha : float, default 0.05
-            One minus the coverage of the intervals.
-
-        Returns
-        -------
-        matplotlib.axes.Axes
-        """
-        x = None if x is None else choose("x", x, list(self.grid))
-        return plots.plot_means(
-            self.grid, Means.summary_frame(self, alpha).iloc[:, -7:], self._response, x, ax
-        )
+from .means import MarginalMeans
 
 
 class Predictions(Base):
     @cached_property
-    def _coder(self) -> Design:
-        """The design, once it is known to code new rows as it did the fitted ones."""
-        design, head = self.model._design, self._fit.data.head
-        design.require_rowwise(head.selection.variables, head.nobs, design.factors)
-        return design
+    def _predictor(self) -> Predictor:
+        return Predictor(self._uncertainty, self.model._design)
 
     def predict(self, exog: Any = None, *, conditional: bool = False, data: Any = None) -> Any:
         """Predict the response.
@@ -79,9 +41,7 @@ class Predictions(Base):
         """
         if exog is None and not conditional:
             return self._by_row(lambda rows: rows.fitted)
-        if is_partitioned(exog) and not conditional:
-            return exog.map_partitions(partial(_means, self._coder, self._fit.solution), meta=(None, float))
-        return self.get_prediction(exog, conditional=conditional, data=data).predicted_mean
+        return self._predictor.means(exog, conditional, data)
 
     def get_prediction(
         self,
@@ -106,44 +66,57 @@ class Predictions(Base):
         -------
         Prediction
         """
-        if is_partitioned(exog):
-            raise LimitError(
-                "Intervals and conditional predictions need the new rows in memory. Call .compute() on them."
-            )
-        if (sigma is not None and weights is not None) or (
-            exog is None and (sigma is not None or weights is not None)
-        ):
-            raise OptionError("Pass either sigma= or weights=, and only with new rows.")
-        if exog is None:
-            new: NewRows = FittedAgain(self._fit, self._fit.data.whole("get_prediction() without new rows"))
-            return Prediction(self._uncertainty, new, conditional, self._is_labelled)
-        design = self._coder
-        supplied = (
-            Variances(sigma) if sigma is not None else Weights(weights) if weights is not None else None
-        )
-        new = NewRows(self._fit, design, design.frame(exog, data), supplied)
-        is_labelled = design.formula is not None or isinstance(exog, pd.DataFrame)
-        return Prediction(self._uncertainty, new, conditional, is_labelled)
+        return self._predictor.prediction(exog, conditional, sigma, weights, data)
 
-    def marginal_means(self, factors: Names, at: Mapping[str, Any] | None = None) -> MarginalMeans:
-        """The mean at each combination of some factors, as emmeans defines it.
-
-        Other factors are weighted equally, and covariates are held at their means.
+    def prediction_interval(self, exog: Any = None, alpha: float = 0.05, *, data: Any = None) -> pd.DataFrame:
+        """In a meta-analysis, the interval for the true effect of a new study, without sampling error.
 
         Parameters
         ----------
-        factors : str or list of str
-            Variables of the formula.
+        exog : DataFrame, dict or matrix, optional
+            The new studies' moderators. By default those of the fitted rows; one row if they are all alike.
+        alpha : float, default 0.05
+            One minus the coverage.
+        data : DataFrame, optional
+            As for `predict`.
+
+        Returns
+        -------
+        DataFrame
+            The mean's ``estimate, se, lower, upper``, and the prediction interval ``pi_lower, pi_upper``.
+        """
+        return new_studies(self._predictor, exog, data, alpha)
+
+    def marginal_means(
+        self,
+        factors: Names = (),
+        at: Mapping[str, Any] | None = None,
+        weights: str = "equal",
+        trend: str | None = None,
+    ) -> MarginalMeans:
+        """The mean at each combination of some factors, as emmeans defines it.
+
+        Covariates are held at their means. A factor that is nested in another is averaged over the
+        levels that occur.
+
+        Parameters
+        ----------
+        factors : str or list of str, optional
+            Variables of the formula. Without any, there is one overall mean.
         at : dict, optional
             A value, or a list of values, for any variable, in place of its mean or its levels.
+        weights : {"equal", "proportional"}
+            Average over the other factors equally, or by how often their combinations occur.
+        trend : str, optional
+            A covariate. Gives the slopes in it, in place of the means.
 
         Returns
         -------
         MarginalMeans
             A mean that is not estimable is NaN.
         """
-        grid, matrix = reference_grid(self._uncertainty, self._coder, factors, {} if at is None else dict(at))
-        return MarginalMeans(self._uncertainty, matrix, grid, self.model.endog_names)
+        matrix, grid = reference_grid(self._fit.data, self._predictor.design, factors, at, weights, trend)
+        return MarginalMeans(self._uncertainty, matrix, grid, self.model.endog_names, trend)
 
     def simulate(self, size: int = 1, seed: Any = None) -> Any:
         """Draw responses for the fitted rows from the normal distribution with mean Xβ̂ and the fitted Σ.
@@ -159,14 +132,5 @@ class Predictions(Base):
         DataFrame or ndarray
             A row for each fitted row, and a column for each draw.
         """
-        require_whole("size", size, least=1)
         rows = self._fit.rows("simulate()")
-        n = rows.sample.nobs
-        require_memory(4 * n * size, f"Drawing {size:,} responses of {n:,} rows", "Draw fewer at a time.")
-        noise = np.random.default_rng(seed).standard_normal((size, n)).T
-        draws = rows.fitted[:, None] + np.sqrt(rows.scale) * rows.factor.color(noise)
-        return self._label(draws, rows.sample.selection.index, pd.RangeIndex(size))
-
-
-def _means(design: Design, solution: Solution, frame: pd.DataFrame) -> pd.Series:
-    return pd.Series(estimable_means(solution, design_rows(design, frame), frame.index), frame.index)
+        return self._label(simulate(rows, size, seed), rows.sample.selection.index, pd.RangeIndex(size))
