@@ -14,14 +14,6 @@ from ..linalg.arrays import Array
 from ..linalg.grouping import is_nested
 
 
-def absorbed(sample: Sample) -> list[Column]:
-    return getattr(sample, "absorbed", [])
-
-
-def records(sample: Sample) -> Array | None:
-    return getattr(sample, "records", None)
-
-
 def are_names(groups: Any, frame: pd.DataFrame) -> bool:
     """Whether `groups` names columns, and is not a label for each row."""
     if isinstance(groups, list | tuple):
@@ -34,6 +26,8 @@ def are_names(groups: Any, frame: pd.DataFrame) -> bool:
 def read_column(sample: Sample, values: Any, what: str) -> tuple[Column, Array | slice]:
     """Named columns or a vector, with any dropped rows that it covers, and where the fitted rows are."""
     kept, frame = sample.selection.kept, sample.frame
+    if np.shape(values)[1:] == (1,):
+        values = values.iloc[:, 0] if isinstance(values, pd.DataFrame) else np.ravel(values)
     if are_names(values, frame):
         column = read_labels(frame, values)
     elif kept is not None and np.shape(values) == (sample.nobs,) and sample.nobs < len(frame):

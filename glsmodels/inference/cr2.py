@@ -11,10 +11,10 @@ from ..estimation.fit import Fit, FittedRows
 from ..linalg.arrays import Array, chunks, total
 from ..linalg.grouping import gather, padded_groups
 from ..linalg.lstsq import shortened
-from .clusters import cluster_codes, one_way, records, require_clusters
-from .deletion import Hat, own_directions
+from .clusters import cluster_codes, one_way, require_clusters
+from .deletion import Hat, own_directions, require_regular
 from .robust import Meat, Robust
-from .scores import record_count, require_leverage
+from .scores import record_count
 
 
 class CR2(Robust):
@@ -26,7 +26,7 @@ class CR2(Robust):
     def __init__(self, fit: Fit, groups: Any, df: float | None) -> None:
         frame = fit.data.head.frame
         groups = one_way(groups, frame, "CR2")
-        require_leverage(fit, "CR2")
+        require_regular(fit, "CR2")
         parts, blind = zip(*fit.map(partial(_batches, groups), fit.data.clustered(groups)))
         scores, self.plain, self.adjusted = zip(*(batch for part in parts for batch in part))
         require_clusters(sum(map(len, scores)), groups, record_count(fit), frame)
@@ -106,7 +106,7 @@ def _batches(groups: Any, rows: FittedRows) -> tuple[list[tuple[Array, Array, Ar
     codes, rank = cluster_codes(rows, groups), rows.solution.rank
     hat, batches = Hat.of(rows, codes), []
     # The equations of a system have unrelated units, so only their whitened rows can be compared.
-    is_spherical = records(rows.sample) is not None or not (
+    is_spherical = rows.sample.records is not None or not (
         rows.sample.covariance.kernels or np.ptp(rows.kernel.variance(rows.sample.rows))
     )
     for x, residual, adjusted in (_spherical if is_spherical else _general)(rows, codes, hat):
@@ -133,7 +133,7 @@ def _general(rows: FittedRows, codes: Array, hat: Hat) -> Iterator[tuple[Array, 
     """The same under any working model, with each cluster whitened by its own Cholesky factor."""
     table, kernel = rows.sample.rows, rows.kernel
     variance = kernel.variance(table)
-    z = np.column_stack([hat.basis, np.broadcast_to(hat.unit, len(codes)), rows.whitened_residual])
+    z = np.column_stack([hat.basis, hat.unit, rows.whitened_residual])
     z = rows.factor.color(z)
     for batch in padded_groups(codes):
         m = batch.shape[1]

@@ -10,13 +10,11 @@ from functools import cached_property
 
 import numpy as np
 
-from ..errors import require_memory
-from ..estimation.fit import FittedRows
+from ..errors import SigmaError, require_memory
+from ..estimation.fit import Fit, FittedRows
 from ..linalg.arrays import Array, chunks
 from ..linalg.grouping import (
     gather,
-    group_sums,
-    is_nested,
     joint_codes,
     occurrence,
     padded_groups,
@@ -24,7 +22,7 @@ from ..linalg.grouping import (
     representatives,
 )
 from ..linalg.lstsq import shortened
-from .clusters import absorbed, cut_row
+from .clusters import cut_row
 
 #: A leverage this close to 1 is 1.
 SATURATED = 1e-10
@@ -38,47 +36,28 @@ class Hat:
     """
 
     basis: Array
-    levels: Array | None = None
-    unit: Array | float = 0.0
+    levels: Array | None
+    unit: Array
 
     @classmethod
-    def of(cls, rows: FittedRows, groups: Array | None = None) -> "Hat":
+    def of(cls, rows: FittedRows, groups: Array) -> "Hat":
         """The factor that is kept apart is nested in `groups`, so deleting a group needs `basis` alone."""
-        levels, others = split_absorbed(rows, groups)
-        basis, n = rows.whitened_basis, rows.sample.nobs
-        unit: Array | float = 0.0
-        if levels is not None:
-            unit = rows.factor.whiten(np.ones((n, 1)))[:, 0]
-            unit = unit / np.sqrt(np.bincount(levels, unit * unit))[levels]
-        if not others:
-            return cls(basis, levels, unit)
-        count = sum(codes.max() + 1 for codes in others)
-        require_memory(
-            4 * count * (n + count),
-            f"The leverage of {count:,} absorbed levels",
-            "cov_type='HC1' and 'cluster' do without it.",
+        levels, own, shared = rows.absorbed_basis(groups)
+        whitened = rows.factor.whiten(np.column_stack([rows.basis, shared, own]))
+        return cls(whitened[:, :-1], levels, whitened[:, -1])
+
+
+def require_regular(fit: Fit, purpose: str) -> None:
+    if fit.mean.nullity:
+        raise SigmaError(
+            f"{purpose} needs a regular Σ: under a singular one some rows follow from the others. "
+            "Leave those rows out, and state what they impose with fit_constrained."
         )
-        dummies = np.hstack([codes[:, None] == np.arange(codes.max() + 1) for codes in others], dtype=float)
-        dummies = rows.factor.whiten(dummies)
-        dummies /= np.linalg.norm(dummies, axis=0)
-        if levels is not None:
-            column = np.reshape(unit, (n, 1))
-            dummies -= column * group_sums(levels, column * dummies)[levels]
-        values, vectors = np.linalg.eigh(dummies.T @ dummies)
-        kept = values > 1e-10
-        return cls(np.hstack([basis, dummies @ (vectors[:, kept] / np.sqrt(values[kept]))]), levels, unit)
-
-    @property
-    def diagonal(self) -> Array:
-        return np.einsum("ij,ij->i", self.basis, self.basis) + self.unit**2
 
 
-def split_absorbed(rows: FittedRows, groups: Array | None) -> tuple[Array | None, list[Array]]:
-    """The largest absorbed factor that holds whole blocks of Σ and lies within `groups`, and the others."""
-    factors = [labels.codes() for labels in absorbed(rows.sample)]
-    inner = (codes for codes in factors if groups is None or is_nested(codes, groups))
-    apart = max((codes for codes in inner if is_nested(rows.blocks, codes)), key=np.max, default=None)
-    return apart, [codes for codes in factors if codes is not apart]
+def row_leverage(rows: FittedRows, basis: Array) -> Array:
+    """The diagonal of the whitened hat matrix, from the whitened basis."""
+    return np.einsum("ij,ij->i", basis, basis) + rows.absorbed_leverage()
 
 
 class Spectrum:
@@ -135,13 +114,12 @@ class Deletion:
 
 
 def delete_rows(rows: FittedRows) -> Deletion:
-    hat, factor = Hat.of(rows), rows.factor
-    z = np.column_stack([hat.basis, np.broadcast_to(hat.unit, len(hat.basis)), rows.whitened_residual])
-    pull, precision = factor.whiten(z, transpose=True), factor.precision_diagonal()
-    leverage = np.square(pull[:, :-1]).sum(axis=1) / precision
+    z = np.column_stack([rows.whitened_basis, rows.whitened_residual])
+    pull, precision = rows.factor.whiten(z, transpose=True), rows.factor.precision_diagonal()
+    leverage = (np.square(pull[:, :-1]).sum(axis=1) + rows.absorbed_leverage(deleted=True)) / precision
     variance = 1 / np.where(leverage < 1 - SATURATED, precision * (1 - leverage), np.nan)
     error = pull[:, -1] * variance
-    move = pull[:, : rows.solution.rank] * error[:, None]
+    move = pull[:, :-1] * error[:, None]
     return Deletion(leverage, move, pull[:, -1] * error, np.ones(len(error)), error, variance)
 
 

@@ -12,11 +12,10 @@ from ..estimation.fit import FittedRows
 from ..estimation.sample import Sample
 from ..linalg.arrays import Array
 from ..linalg.lstsq import Solution, independent_columns, triangle
-from .autocorrelation import acf, lag_products  # noqa: F401
+from .autocorrelation import lag_products
 from .distributions import chi2_pvalue
 from .moran import map_of, morans_i
 from .timeline import Timeline, read_clock, time_column, timed_leaves, timeline
-from .variogram import distance_measure, variogram  # noqa: F401
 
 #: A statistic, its degrees of freedom and its p-value.
 Row = tuple[float, float, float]

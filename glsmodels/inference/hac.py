@@ -12,7 +12,7 @@ from ..estimation.fit import Fit, FittedRows
 from ..estimation.sample import Sample
 from ..linalg.arrays import Array, chunks, total
 from ..linalg.grouping import group_sums, joint_codes, occurrence, representatives
-from .clusters import fitted_column, named_groups, records
+from .clusters import fitted_column, named_groups
 from .robust import Meat
 from .scores import blind_directions, filled, record_count
 from .timeline import Timeline, read_clock, require_distinct, time_column, timeline, units
@@ -43,7 +43,7 @@ def _long_run(line: Timeline, scores: Array, weights: Array) -> Array:
 
 def _correction(fit: Fit, kind: Any, count: int) -> float:
     """statsmodels' factors for small samples, with `count` series or periods."""
-    n, spare = fit.data.nobs, fit.df_resid or np.nan
+    n, spare = fit.size, fit.df_resid or np.nan
     if not isinstance(kind, str):
         return n / spare if kind else 1.0
     if choose("use_correction", kind, ("hac", "cluster", "c", "clu")) == "hac":
@@ -77,7 +77,7 @@ def newey_west(
 def _lagged(weights: Array, time: Any, groups: Any, is_whole: bool, rows: FittedRows) -> tuple:
     line, basis = timeline(rows.sample, time, groups, "groups in cov_kwds"), rows.whitened_basis
     scores = basis * rows.whitened_residual[:, None]
-    if (codes := records(rows.sample)) is not None:
+    if (codes := rows.sample.records) is not None:
         line, scores = line.among(representatives(codes)), group_sums(codes, scores)
     blind = blind_directions(rows, basis, None, is_whole)
     return _long_run(line, scores, weights), blind, np.count_nonzero(line.gaps == 0)
@@ -166,7 +166,7 @@ def panel_corrected(fit: Fit, groups: Any = None, time: Any = None) -> Meat:
     """Each pair of series has one covariance, estimated from the periods in which both are seen."""
     rows = fit.rows("PCSE")
     sample, basis = rows.sample, rows.whitened_basis
-    column, stacked = _times(sample, time, "PCSE"), records(sample)
+    column, stacked = _times(sample, time, "PCSE"), sample.records
     periods, series = (
         column.codes(),
         np.zeros(sample.nobs, np.intp) if stacked is None else occurrence(stacked),

@@ -11,6 +11,7 @@ from ..linalg.arrays import Array
 from ..linalg.grouping import group_sums
 from .clusters import cluster_codes, one_way
 from .contrasts import JointTest, chi2_test
+from .deletion import require_regular
 
 #: An estimator that adds less than this share to the variance of the efficient one is the same estimator.
 SAME = 1e-9
@@ -27,6 +28,8 @@ def hausman_test(
         raise DataError("hausman needs two fits of the same response on the same rows, in the same order.")
     if any(fit.is_degenerate for fit in fits):
         raise DataError("A model fits every row exactly, which leaves no residuals for hausman().")
+    for fit in fits:
+        require_regular(fit, "hausman()")
     known = [own[fit.solution.is_estimable(np.eye(len(own)))] for fit, own in zip(fits, names)]
     shared = known[0].intersection(known[1]).difference(["Intercept", "const"], sort=False)
     if not len(shared):

@@ -11,7 +11,6 @@ from ..estimation.fit import FittedRows
 from ..estimation.sample import Sample
 from ..linalg.arrays import Array, Sparse
 from ..linalg.grouping import group_sums, joint_codes, occurrence, representatives
-from .clusters import records
 from .timeline import time_column
 
 
@@ -37,7 +36,7 @@ def morans_i(
 ) -> tuple[float, float]:
     """I and its standard normal deviate. Areas are neighbours within a period, and each pools its rows."""
     sample, n = rows.sample, len(area)
-    column, stacked = time_column(sample, time), records(sample)
+    column, stacked = time_column(sample, time), sample.records
     keys = ([] if column is None else [column.codes()]) + ([] if stacked is None else [occurrence(stacked)])
     period = joint_codes(keys, n)
     cells = joint_codes([period, area], n)

@@ -16,30 +16,28 @@ from ..estimation.fit import Fit, FittedRows
 from ..linalg.arrays import Array, total
 from ..linalg.grouping import group_sums, is_nested, joint_codes
 from . import hac
-from .clusters import absorbed, are_names, cluster_codes, one_way, records, require_clusters, ways
+from .clusters import are_names, cluster_codes, one_way, require_clusters, ways
 from .cr2 import CR2
-from .deletion import SATURATED, Hat, spectra
+from .deletion import SATURATED, Hat, row_leverage, spectra
 from .robust import Meat, Robust
-from .scores import blind_directions, filled, record_count, require_leverage
+from .scores import blind_directions, filled, record_count
 from .uncertainty import Uncertainty
 
 
 def _heteroscedastic(power: int, is_corrected: bool, fit: Fit) -> Meat:
-    if power:
-        require_leverage(fit, f"HC{power + 1}")
     parts = fit.map(partial(_row_meat, power, fit.data is fit.data.head))
     matrix, blind = filled(fit, *map(total, zip(*parts)), always=power > 0)
-    correction = fit.data.nobs / (fit.df_resid or np.nan) if is_corrected else 1
+    correction = fit.size / (fit.df_resid or np.nan) if is_corrected else 1
     return Meat(matrix * correction, fit.df_resid, blind, "row")
 
 
 def _row_meat(power: int, is_whole: bool, rows: FittedRows) -> tuple[Array, Array]:
-    codes, residual = records(rows.sample), rows.whitened_residual
+    codes, residual = rows.sample.records, rows.whitened_residual
     if codes is not None:
         scores, blind = _adjusted_scores(rows, codes, power / 2)
     elif power:
-        hat = Hat.of(rows)
-        basis, spare = hat.basis[:, : rows.solution.rank], 1 - hat.diagonal
+        basis = rows.whitened_basis
+        spare = 1 - row_leverage(rows, basis)
         scores = basis * (residual / np.where(spare < SATURATED, np.inf, spare) ** (power / 2))[:, None]
         blind = basis[spare < SATURATED].T @ basis[spare < SATURATED]
     else:
@@ -74,7 +72,7 @@ def _clustered(fit: Fit, groups: Any = None, use_correction: bool = True, df_cor
             correction = sum(count) / (sum(count) - 1) if use_correction else 1
             matrix -= (-1) ** size * correction * total(squares)
     if use_correction:
-        matrix *= (fit.data.nobs - 1) / (_spare_rows(fit, nested) or np.nan)
+        matrix *= (fit.size - 1) / (_spare_rows(fit, nested) or np.nan)
     df = min(counts) - 1 if df_correction else fit.df_resid
     return Meat(np.asarray(matrix), df, np.asarray(blind), "cluster")
 
@@ -86,7 +84,7 @@ def _cluster_meat(chosen: tuple, is_whole: bool, rows: FittedRows) -> tuple[Arra
     sums = group_sums(codes, basis * rows.whitened_residual[:, None])
     if len(chosen) > 1:
         return sums.T @ sums, None, len(sums), []
-    levels = [(c.used_levels(), is_nested(c.codes(), codes)) for c in absorbed(rows.sample)]
+    levels = [(c.used_levels(), is_nested(c.codes(), codes)) for c in rows.sample.absorbed]
     return sums.T @ sums, blind_directions(rows, basis, codes, is_whole), len(sums), levels
 
 
@@ -103,7 +101,7 @@ def _nested_factors(parts: tuple[list[tuple[pd.Index, bool]], ...]) -> set[tuple
 def _spare_rows(fit: Fit, nested: set[tuple[int, int]]) -> int:
     """n − k for the cluster correction. As in fixest, factors nested in clusters count as one constant."""
     restored = sum(size - 1 for _, size in nested)
-    return min(fit.df_resid + restored, fit.data.nobs - fit.solution.rank - bool(nested))
+    return min(fit.df_resid + restored, fit.size - fit.solution.rank - bool(nested))
 
 
 def _jackknife(
@@ -112,7 +110,6 @@ def _jackknife(
     """The spread of β̂ as each cluster is deleted, about the mean of those estimates or about β̂."""
     frame = fit.data.head.frame
     groups = one_way(groups, frame, "The jackknife")
-    require_leverage(fit, "The jackknife")
     parts, blind = zip(*fit.map(partial(_cluster_moves, groups), fit.data.clustered(groups)))
     moves = np.concatenate(parts)
     require_clusters(len(moves), groups, record_count(fit), frame)

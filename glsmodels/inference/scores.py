@@ -4,8 +4,8 @@ import numpy as np
 
 from ..estimation.fit import Fit, FittedRows
 from ..linalg.arrays import Array
-from .clusters import absorbed, records
-from .deletion import SATURATED, Hat, own_directions, split_absorbed
+from ..linalg.grouping import is_nested
+from .deletion import SATURATED, Hat, own_directions, row_leverage
 from .robust import BLIND_SHARE
 
 #: The most numbers that are spent on absorbed dummies only to look for blind directions.
@@ -14,32 +14,30 @@ MOST_DUMMIES = 2**24
 
 def record_count(fit: Fit) -> int:
     """The number of rows of the data, each of which a system stacks once for each equation."""
-    codes = records(fit.data.head)
+    codes = fit.data.head.records
     return fit.data.nobs if codes is None else int(codes.max()) + 1
-
-
-def require_leverage(fit: Fit, purpose: str) -> None:
-    """The leverage of absorbed levels does not add over partitions."""
-    if absorbed(fit.data.head):
-        fit.data.whole(f"{purpose} with absorbed effects")
 
 
 def blind_directions(rows: FittedRows, basis: Array, codes: Array | None, is_whole: bool) -> Array:
     """The projection on what one cluster, or else one row, fits exactly. `basis` is the whitened one."""
     rank, leverage = basis.shape[1], np.einsum("ij,ij->i", basis, basis)
-    codes = records(rows.sample) if codes is None else codes
+    codes = rows.sample.records if codes is None else codes
     heaviest = (leverage if codes is None else np.bincount(codes, leverage)).max()
-    hat = Hat(basis)
-    if is_whole and absorbed(rows.sample) and heaviest > BLIND_SHARE:
-        others = split_absorbed(rows, codes)[1]
-        if len(basis) * sum(levels.max() + 1 for levels in others) <= MOST_DUMMIES:
-            hat = Hat.of(rows, codes)
-    elif heaviest <= 1 - SATURATED:
-        return np.zeros((rank, rank))
+    # Absorbed factors spread a cluster's own column over other rows, as period effects do a treatment.
+    with_absorbed = is_whole and heaviest > BLIND_SHARE and _has_few_dummies(rows, codes)
     if codes is not None:
-        return own_directions(hat.basis, codes, rank)
-    alone = basis[hat.diagonal > 1 - SATURATED]
+        return own_directions(Hat.of(rows, codes).basis if with_absorbed else basis, codes, rank)
+    alone = basis[(row_leverage(rows, basis) if with_absorbed else leverage) > 1 - SATURATED]
     return alone.T @ alone
+
+
+def _has_few_dummies(rows: FittedRows, codes: Array | None) -> bool:
+    factors = sorted((labels.codes() for labels in rows.sample.absorbed), key=np.max)
+    if not factors:
+        return False
+    if is_nested(rows.blocks, factors[-1]) and (codes is None or is_nested(factors[-1], codes)):
+        factors.pop()
+    return rows.sample.nobs * sum(levels.max() + 1 for levels in factors) <= MOST_DUMMIES
 
 
 def filled(fit: Fit, matrix: Array, blind: Array, always: bool = False) -> tuple[Array, Array]:

@@ -16,7 +16,7 @@ from ..sigma.families.known import Known
 from ..sigma.forms.effects import Effects
 from ..sigma.rows import columns_of, features
 from ..sigma.structure import Tabulated
-from .clusters import fitted_column, named_groups, read_column, records
+from .clusters import fitted_column, named_groups, read_column
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class Timeline:
 def timed_leaves(sample: Sample) -> list[Leaf]:
     """The structures that have a time. A free matrix comes last, as its "time" may be a firm or a trait."""
     leaves = [leaf for leaf in sample.covariance.kernels if "time" in sample.rows.parts[leaf.part]]
-    if records(sample) is not None:
+    if sample.records is not None:
         leaves = [leaf for leaf in leaves if not isinstance(leaf.structure, Tabulated)]
     return sorted(leaves, key=lambda leaf: isinstance(leaf.structure, Tabulated))
 
@@ -134,7 +134,7 @@ def timeline(sample: Sample, time: Any = None, group: Any = None, option: str = 
 
     Each equation of a system has its own series.
     """
-    n, own, stacked = sample.nobs, next(iter(timed_leaves(sample)), None), records(sample)
+    n, own, stacked = sample.nobs, next(iter(timed_leaves(sample)), None), sample.records
     groups = np.zeros(n, np.intp) if stacked is None else occurrence(stacked)
     if group is not None:
         labels, fitted = read_column(sample, group, "groups")
@@ -159,7 +159,7 @@ def timeline(sample: Sample, time: Any = None, group: Any = None, option: str = 
 def _untimed(sample: Sample, groups: Array) -> Timeline:
     """Rows as they stand within Σ's blocks or, if Σ gives them places, in the order of those."""
     n, keys = sample.nobs, []
-    if records(sample) is None and sample.covariance.kernels:
+    if sample.records is None and sample.covariance.kernels:
         groups, keys = sample.covariance.blocks(sample.rows), places(sample)
     order = argsort([groups, *keys], n)
     # A matrix without labels, such as a Toeplitz one, is given in the order of the rows.

@@ -16,7 +16,7 @@ from ..linalg.grouping import argsort, is_nested, joint_codes, occurrence, renum
 from ..sigma.families.spatial import Spatial
 from ..sigma.rows import Rows
 from .autocorrelation import fitted_correlation
-from .clusters import fitted_column, named_groups, records
+from .clusters import fitted_column, named_groups
 from .timeline import timed_leaves, units
 
 MOST_PAIRS = 1_000_000
@@ -53,7 +53,7 @@ def _coordinates(sample: Sample, structure: Spatial) -> Rows:
             f"{columns['coords'].name} are missing in fitted rows {listing(sample.selection.index[missing])}."
         )
     features = structure.features(columns)
-    if named_groups(sample) and records(sample) is None:
+    if named_groups(sample) and sample.records is None:
         blocks = sample.covariance.blocks(sample.rows)
         if not all(is_nested(blocks, axis) for axis in features["coords"].T):
             features["group"] = blocks
@@ -100,7 +100,7 @@ def variogram(
 
 
 def _groups(sample: Sample, features: Rows, group: Any) -> Array:
-    keys = [] if (stacked := records(sample)) is None else [occurrence(stacked)]
+    keys = [] if (stacked := sample.records) is None else [occurrence(stacked)]
     if group is None and "group" in features:
         keys.append(features.group)
     elif group is not None and group is not False:

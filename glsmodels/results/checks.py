@@ -9,6 +9,7 @@ from ..data.columns import Names
 from ..errors import DataError
 from ..estimation.fit import FittedRows
 from ..inference.autocorrelation import acf, pacf
+from ..inference.deletion import require_regular
 from ..inference.diagnostics import residual_tests
 from ..inference.influence import Influence, cross_validate
 from ..inference.variogram import variogram
@@ -44,6 +45,7 @@ class Checks(Base):
     def _residuals_for(self, purpose: str) -> FittedRows:
         if self._fit.is_degenerate:
             raise DataError(f"The model fits every row exactly, which leaves no residuals for {purpose}.")
+        require_regular(self._fit, purpose)
         return self._fit.rows(purpose)
 
     def acf(

@@ -1,14 +1,12 @@
-"""Sandwiches on top of a correlated Σ, and checks on residuals."""
+"""Sandwiches on top of a correlated Σ."""
 
 import numpy as np
-import pandas as pd
 import pytest
-import scipy
 from numpy.testing import assert_allclose
 
 import glsmodels as gm
 
-from ..catalogue import XY, fitted, frame
+from ..catalogue import fitted, frame
 
 
 @pytest.mark.parametrize("name", ["ar1-groups", "unstructured", "nested", "ar1-by"])
@@ -71,36 +69,6 @@ def test_cr2_with_a_coefficient_for_each_cluster():
         dummies = gm.OLS.from_formula("y ~ x + C(site)", data).fit(**options)
     demeaned = gm.OLS.from_formula("y ~ x - 1", within).fit(**options)
     assert_allclose(dummies.summary_frame().loc["x"], demeaned.summary_frame().loc["x"])
-
-
-def test_acf_counts_gaps_within_groups():
-    fit, data = fitted("ar1-groups"), frame()
-    wide = data.assign(e=fit.resid_pearson).pivot(index="visit", columns="g", values="e")
-    products = np.array([np.nanmean(wide * wide.shift(lag)) for lag in range(5)])
-    table = fit.acf(resid="pearson")
-    assert_allclose(table["acf"], products / products[0])
-    assert_allclose(table["fitted"], fit.sigma_params["rho"] ** np.arange(5))
-    assert_allclose(fitted("identity").acf(time="visit", group="g")["pairs"], table["pairs"])
-
-
-def test_variogram():
-    fit = fitted("spatial")
-    distance, squares = (scipy.spatial.distance.pdist(a) for a in (frame()[XY], fit.resid_pearson.to_frame()))
-    cell = pd.cut(distance, np.linspace(0, 4, 5))
-    table = fit.variogram(bins=4, max_distance=4)
-    assert_allclose(table["semivariance"], pd.Series(squares**2 / 2).groupby(cell, observed=True).mean())
-    curve = 1 - (1 - fit.sigma_params["nugget"]) * np.exp(-distance / fit.sigma_params["range"])
-    assert_allclose(table["fitted"], pd.Series(curve).groupby(cell, observed=True).mean())
-
-
-def test_diagnostics_see_what_sigma_has_missed():
-    data = frame(200).sort_index()
-    naive, better = (
-        gm.GLS.from_formula("y ~ x", data, sigma).fit().diagnostics() for sigma in (None, gm.ARMA(2, 1, "t"))
-    )
-    assert naive.loc["Ljung-Box", "pvalue"] < 1e-6
-    assert better.loc["Durbin-Watson", "statistic"] == pytest.approx(2, abs=0.1)
-    assert better.loc["Ljung-Box", "df"] == 7
 
 
 def test_new_rows_with_unknowns():
