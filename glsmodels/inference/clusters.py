@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..data.columns import Column
+from ..data.columns import Column, name_list
 from ..data.frames import has_column, read_labels, read_vector
 from ..errors import DataError, OptionError, SigmaError, listing
 from ..estimation.fit import FittedRows
@@ -14,12 +14,10 @@ from ..linalg.arrays import Array
 from ..linalg.grouping import is_nested
 
 
-def are_names(groups: Any, frame: pd.DataFrame) -> bool:
-    """Whether `groups` names columns, and is not a label for each row."""
+def could_be_names(groups: Any) -> bool:
+    """Whether `groups` is text, or a short list of it."""
     if isinstance(groups, list | tuple):
-        return 0 < len(groups) < 10 and all(
-            isinstance(name, str) and has_column(frame, name) for name in groups
-        )
+        return 0 < len(groups) < 10 and all(isinstance(name, str) for name in groups)
     return isinstance(groups, str)
 
 
@@ -28,7 +26,11 @@ def read_column(sample: Sample, values: Any, what: str) -> tuple[Column, Array |
     kept, frame = sample.selection.kept, sample.frame
     if np.shape(values)[1:] == (1,):
         values = values.iloc[:, 0] if isinstance(values, pd.DataFrame) else np.ravel(values)
-    if are_names(values, frame):
+    # As many labels as there are rows, in a tiny frame, are names only if the columns exist.
+    if could_be_names(values) and (
+        np.shape(values) not in ((len(frame),), (sample.nobs,))
+        or all(has_column(frame, name) for name in values)
+    ):
         column = read_labels(frame, values)
     elif kept is not None and np.shape(values) == (sample.nobs,) and sample.nobs < len(frame):
         column, kept = read_vector(values, pd.DataFrame(index=sample.selection.index), what), None
@@ -102,8 +104,7 @@ def ways(groups: Any, frame: pd.DataFrame) -> list[Any]:
         if has_column(frame, groups):
             return [groups]
         terms = [term.strip() for term in groups.split("+")]
-        names = [term if has_column(frame, term) else term.split(":") for term in terms]
-        return [name if isinstance(name, str) else [part.strip() for part in name] for name in names]
+        return [term if has_column(frame, term) else list(map(str.strip, term.split(":"))) for term in terms]
     if isinstance(groups, list | tuple) and len(groups) in (1, 2) and all(np.ndim(way) for way in groups):
         return [way if isinstance(way, pd.Series) else np.ravel(way) for way in groups]
     if np.ndim(groups) != 2:
@@ -125,11 +126,11 @@ def one_way(groups: Any, frame: pd.DataFrame, purpose: str) -> Any:
     return first
 
 
-def require_clusters(count: int, groups: Any, rows: int, frame: pd.DataFrame) -> None:
+def require_clusters(count: int, groups: Any, rows: int) -> None:
     """Refuse one cluster, and combinations of columns that were surely meant as several ways."""
     if count < 2:
         raise DataError("Cluster-robust errors need at least 2 clusters, and all rows are in one.")
-    if count == rows and not isinstance(groups, str) and are_names(groups, frame) and len(groups) > 1:
+    if count == rows and could_be_names(groups) and 1 < len(name_list(groups)) < rows:
         raise OptionError(
             f"Each combination of {listing(groups)} is a single row, so nothing would be clustered. To "
             f"cluster by each of them, write groups={' + '.join(groups)!r} with cov_type='cluster'."

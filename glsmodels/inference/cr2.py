@@ -24,12 +24,11 @@ class CR2(Robust):
     """
 
     def __init__(self, fit: Fit, groups: Any, df: float | None) -> None:
-        frame = fit.data.head.frame
-        groups = one_way(groups, frame, "CR2")
+        groups = one_way(groups, fit.data.head.frame, "CR2")
         require_regular(fit, "CR2")
         parts, blind = zip(*fit.map(partial(_batches, groups), fit.data.clustered(groups)))
         scores, self.plain, self.adjusted = zip(*(batch for part in parts for batch in part))
-        require_clusters(sum(map(len, scores)), groups, record_count(fit), frame)
+        require_clusters(sum(map(len, scores)), groups, record_count(fit))
         matrix = total(batch.T @ batch for batch in scores)
         super().__init__(fit, Meat(matrix, np.nan if df is None else df, total(blind), "cluster"))
 

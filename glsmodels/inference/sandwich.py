@@ -16,7 +16,7 @@ from ..estimation.fit import Fit, FittedRows
 from ..linalg.arrays import Array, total
 from ..linalg.grouping import group_sums, is_nested, joint_codes
 from . import hac
-from .clusters import are_names, cluster_codes, one_way, require_clusters, ways
+from .clusters import cluster_codes, could_be_names, one_way, require_clusters, ways
 from .cr2 import CR2
 from .deletion import SATURATED, Hat, row_leverage, spectra
 from .robust import Meat, Robust
@@ -56,17 +56,16 @@ def _adjusted_scores(rows: FittedRows, codes: Array, power: float) -> tuple[Arra
 
 def _clustered(fit: Fit, groups: Any = None, use_correction: bool = True, df_correction: bool = True) -> Meat:
     """Several ways add, less their intersections, as Cameron, Gelbach and Miller have it."""
-    frame = fit.data.head.frame
-    every = ways(groups, frame)
+    every = ways(groups, fit.data.head.frame)
     matrix, blind, counts, nested = 0.0, 0.0, [], set()
     for size in range(1, len(every) + 1):
         for chosen in itertools.combinations(every, size):
-            is_named = all(are_names(way, frame) for way in chosen)
+            is_named = all(map(could_be_names, chosen))
             key = list(dict.fromkeys(n for way in chosen for n in name_list(way))) if is_named else chosen[0]
             work = partial(_cluster_meat, chosen, fit.data is fit.data.head)
             squares, own, count, levels = zip(*fit.map(work, fit.data.clustered(key)))
             if size == 1:
-                require_clusters(sum(count), chosen[0], record_count(fit), frame)
+                require_clusters(sum(count), chosen[0], record_count(fit))
                 blind, nested = blind + total(own), nested | _nested_factors(levels)
                 counts.append(sum(count))
             correction = sum(count) / (sum(count) - 1) if use_correction else 1
@@ -108,11 +107,10 @@ def _jackknife(
     is_centred: bool, fit: Fit, groups: Any = None, use_correction: bool = True, df_correction: bool = True
 ) -> Meat:
     """The spread of β̂ as each cluster is deleted, about the mean of those estimates or about β̂."""
-    frame = fit.data.head.frame
-    groups = one_way(groups, frame, "The jackknife")
+    groups = one_way(groups, fit.data.head.frame, "The jackknife")
     parts, blind = zip(*fit.map(partial(_cluster_moves, groups), fit.data.clustered(groups)))
     moves = np.concatenate(parts)
-    require_clusters(len(moves), groups, record_count(fit), frame)
+    require_clusters(len(moves), groups, record_count(fit))
     moves -= is_centred * moves.mean(axis=0)
     matrix = moves.T @ moves * (1 - 1 / len(moves) if use_correction else 1)
     return Meat(matrix, len(moves) - 1 if df_correction else fit.df_resid, total(blind), "cluster")
