@@ -7,15 +7,17 @@ import numpy as np
 
 from .data.design import Design
 from .errors import DataError, GLSWarning, OptionError, warn
-from .estimation.sample import Dataset, Sample
+from .estimation.estimators import ordinary
+from .estimation.mean import Constraints, Mean
+from .estimation.sample import Dataset
 from .inference.overall import constant_direction
 from .linalg.arrays import Array
-from .linalg.lstsq import independent_columns, stacked, triangle
 
 
 class Attributes:
     _data: Dataset
     _design: Design
+    _constraints: Constraints | None
     #: Whether to count X as having a constant; None to find out.
     hasconst: bool | None = None
 
@@ -25,25 +27,22 @@ class Attributes:
         return self._data.nobs
 
     @cached_property
-    def _basis(self) -> Array:
-        return independent_columns(stacked(self._data.map(_triangle))[:, :-1])
-
-    @cached_property
     def rank(self) -> int:
-        """rank X."""
-        return len(self._basis)
+        """rank X, with any absorbed effects."""
+        return ordinary(self._data)[0]
 
     @property
     def k_constant(self) -> int:
         """1 if X spans a constant, else 0."""
-        if self.hasconst is not None:
-            return int(self.hasconst)
-        return int(constant_direction(self._data, self._basis) is not None)
+        if self._design.absorbed or self.hasconst is not None:
+            return int(bool(self._design.absorbed or self.hasconst))
+        solution = Mean.of(self._data, self._constraints).ordinary(self._data)[0]
+        return int(constant_direction(self._data, solution.kept, solution.substitution) is not None)
 
     @property
     def df_model(self) -> int:
         """rank X, less 1 if X spans a constant."""
-        return len(self._basis) - self.k_constant
+        return ordinary(self._data, self._constraints)[0] - self.k_constant
 
     @df_model.setter
     def df_model(self, value: float) -> None:
@@ -52,7 +51,8 @@ class Attributes:
     @property
     def df_resid(self) -> int:
         """n − rank X."""
-        return self.nobs - len(self._basis)
+        rank, size = ordinary(self._data, self._constraints)
+        return max(size - rank, 0)
 
     @df_resid.setter
     def df_resid(self, value: float) -> None:
@@ -120,7 +120,3 @@ class Attributes:
         if covariance.kernels or covariance.freedom or covariance.uses_fitted:
             raise AttributeError("Only a model whose Σ is diagonal and given has weights.")
         return 1 / covariance.at(covariance.space.start).variance(sample.rows)
-
-
-def _triangle(sample: Sample) -> Array:
-    return triangle(sample.z)

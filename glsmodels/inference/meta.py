@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..errors import OptionError
+from ..errors import OptionError, SigmaError
 from ..estimation.fit import Fit, FittedRows
 from ..linalg.arrays import Array
 from ..linalg.lstsq import invert_upper, stacked, triangle
@@ -34,7 +34,14 @@ def _terms(covariance: Covariance, exact: bool) -> Covariance:
 def heterogeneity(fit: Fit) -> pd.Series:
     """Q from the fit with sampling errors alone, and τ² against Higgins and Thompson's typical variance."""
     require_exact(fit, "heterogeneity()")
-    triangles, pulls, precisions, variances = zip(*fit.map(_sums))
+    if fit.absorbed or fit.mean.nullity:
+        raise OptionError(
+            "heterogeneity() needs a Σ of full rank, and factors as terms, not absorbed: C(site)."
+        )
+    try:
+        triangles, pulls, precisions, variances = zip(*fit.map(_sums))
+    except np.linalg.LinAlgError as error:
+        raise SigmaError("The exact terms of Σ are singular on their own, so Q is not defined.") from error
     r, df = stacked(triangles), fit.df_resid
     q, tau2 = (r[-1, -1] ** 2 if df else 0.0), sum(variances) / fit.data.nobs
     # The typical sampling variance is df / tr P, with P = W − WX(XᵀWX)⁻¹XᵀW.

@@ -1,19 +1,22 @@
 """What a summary says of a fit, as plain tables and records."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
-from ..errors import listing
-from ..estimation.fit import Fit
-from ..estimation.flags import describe_flags
+from ..errors import GLSError, listing
+from ..estimation.fit import NO_INFORMATION, Fit
+from ..estimation.flags import SIMPLEX_NOTE, describe_flags
+from ..sigma.families.known import Weights
 from ..sigma.naming import NamedMatrix, matrices, report
 from .comparison import information_criteria
 from .contrasts import Contrasts, JointTest, estimable_functions
 from .intervals import sigma_intervals
 from .meta import heterogeneity
 from .overall import Overall
+from .panels import mean_facts, rsquared_within
 from .uncertainty import Uncertainty
 
 
@@ -71,6 +74,7 @@ def overview(
     restricted = {"REML log-lik.": fit.loglikelihood(True)} if fit.is_restricted and fit.is_optimised else {}
     return Overview(
         model=({"Formula": design.formula} if design.formula else {"Response": design.response})
+        | mean_facts(fit, design.names)
         | _structure(fit, structure),
         scale=None if fit.covariance.is_exact else fit.scale,
         fitting={"Rows": _rows(fit), "Method": _method(fit), "Tests": errors + uncertainty.description},
@@ -81,11 +85,11 @@ def overview(
             f"{own.title}: standard deviations and correlations": _standardised(own.cov) for own in named
         },
         sigma=_sigma(fit, alpha, named),
-        heterogeneity=heterogeneity(fit) if fit.covariance.is_exact and fit.df_resid else None,
+        heterogeneity=_heterogeneity(fit),
         likelihoods=_likelihoods(fit) | restricted,
         shares=_shares(overall),
         tests={"": overall.test} if overall.df_model else {},
-        notes=_notes(fit, table),
+        notes=[*_notes(fit, table), *uncertainty.notes(fit.solution.root[table["estimate"].notna()])],
     )
 
 
@@ -102,28 +106,29 @@ def _structure(fit: Fit, structure: str | None) -> dict[str, str]:
 
 def _rows(fit: Fit) -> str:
     data = fit.data
-    text = f"{data.nobs:,} used, {data.dropped:,} dropped{' for missing values' * bool(data.dropped)}"
+    text = f"{data.nobs:,} used, {data.dropped:,} dropped"
+    if data.dropped:
+        is_weighted = any(isinstance(own, Weights) for own in fit.covariance.structures)
+        text += " for missing values" + " or a weight of 0" * is_weighted
     if any("group" in own for own in data.head.selection.columns) and fit.block_count > 1:
         text += f"; {fit.block_count:,} independent groups"
     return text
 
 
 def _likelihood_name(fit: Fit) -> str:
-    return "REML" if fit.is_restricted else "ML"
+    return {"reml": "REML", "ml": "ML", "two-step": "two-step feasible GLS"}[fit.method]
 
 
 def _method(fit: Fit) -> str:
     if not fit.is_optimised:
-        return "least squares" + ", with the ML scale" * (
-            not fit.is_restricted and not fit.covariance.is_exact
-        )
+        return "least squares" + ", with the ML scale" * (fit.method == "ml" and not fit.covariance.is_exact)
     return _likelihood_name(fit) + (", converged" if fit.converged else ", NOT converged")
 
 
 def _combinations(uncertainty: Uncertainty, names: list[str], alpha: float) -> dict[str, pd.DataFrame]:
     """What can be estimated of collinear columns."""
     solution = uncertainty.fit.solution
-    if solution.rank == len(names):
+    if not solution.is_deficient:
         return {}
     functions = estimable_functions(solution, names)
     combined = functions[(functions != 0).sum(axis=1) > 1]
@@ -142,10 +147,8 @@ def _sigma(fit: Fit, alpha: float, named: list[NamedMatrix]) -> pd.DataFrame:
     if table.empty:
         return table
     table = table.join(sigma_intervals(fit, alpha))
-    remarks = [
-        fit.flags.get(name, "fixed" * np.isnan(lower).item()) for name, lower in table["lower"].items()
-    ]
-    return table.assign(remark=remarks)
+    is_fixed = table["lower"].isna() & (not fit.lacks_information)
+    return table.assign(remark=[fit.flags.get(name, "fixed" * own) for name, own in is_fixed.items()])
 
 
 def _standardised(cov: pd.DataFrame) -> pd.DataFrame:
@@ -153,6 +156,13 @@ def _standardised(cov: pd.DataFrame) -> pd.DataFrame:
     table = cov / np.outer(sd, sd)
     table.insert(0, "sd", sd, allow_duplicates=True)
     return table
+
+
+def _heterogeneity(fit: Fit) -> pd.Series | None:
+    if fit.covariance.is_exact and fit.df_resid:
+        with suppress(GLSError):  # a fit for which it is not defined
+            return heterogeneity(fit)
+    return None
 
 
 def _likelihoods(fit: Fit) -> dict[str, float]:
@@ -164,17 +174,21 @@ def _shares(overall: Overall) -> dict[str, float]:
     if not overall.df_model:
         return {}
     name = "R²" if overall.k_constant else "R² (uncentred)"
-    return {name: overall.rsquared, "Adjusted R²": overall.rsquared_adj}
+    within = {"Within R²": rsquared_within(overall.fit)} if overall.fit.absorbed else {}
+    return {name: overall.rsquared, "Adjusted R²": overall.rsquared_adj} | within
 
 
 def _notes(fit: Fit, table: pd.DataFrame) -> list[str]:
     notes = []
     if len(hidden := table.index[table["estimate"].isna()]):
-        notes.append(f"X has rank {fit.solution.rank} of {len(table)}. Not estimable: {listing(hidden, 20)}.")
+        notes.append(
+            f"X has rank {fit.solution.rank} of {fit.solution.freedom}. Not estimable: {listing(hidden, 20)}."
+        )
     if fit.is_degenerate:
         notes.append("The model fits every row exactly, so there are no tests.")
     if (table["df"] < 1).any():
         notes.append("A df below 1 means that the data say almost nothing of that coefficient's variance.")
     if not fit.converged:
         notes.append("WARNING: the fit did not converge. Do not rely on these numbers.")
+    notes += [SIMPLEX_NOTE] * fit.used_simplex + [NO_INFORMATION] * fit.lacks_information
     return [*notes, *describe_flags(fit.flags).values()]

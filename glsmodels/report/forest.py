@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..errors import import_extra
 from ..inference.distributions import t_quantile
 from ..inference.meta import Forest
 from ..linalg.arrays import Array
@@ -24,13 +25,18 @@ def plot_forest(forest: Forest, ax: Any, exponentiate: bool, xlabel: str | None)
     studies, means = forest.studies, forest.means
     count, is_pooled = len(studies), len(means) == 1
     show = np.exp if exponentiate else np.array
-    ax = ax or figure(7, 1.1 + ROW * (min(count, MOST_STUDIES) + 2 + 3 * is_pooled)).subplots()
+    names, lines = [*map(_label, studies.index)], count
+    if count > MOST_STUDIES:
+        order = np.argsort(studies["estimate"].to_numpy())
+        studies, means, names, lines = studies.iloc[order], means if is_pooled else means.iloc[order], [], 25
+    width = 5.5 + 0.07 * max([20, *map(len, names)])
+    ax = ax or figure(width, 1.1 + ROW * (lines + 2 + 3 * is_pooled)).subplots()
     places, values = np.arange(count), show(studies[LIMITS].to_numpy())
-    line = max(count / MOST_STUDIES, 1)  # the height of a line of text, in rows
-    ax.hlines(places, values[:, 1], values[:, 2], color="black", linewidth=0.8 / line)
+    line = count / lines  # the height of a line of text, in rows
+    ax.hlines(places, values[:, 1], values[:, 2], color="black", linewidth=max(0.8 / line, 0.2))
     sizes = 5 + 65 * abs(studies["weight"]) / studies["weight"].max()
     ax.scatter(values[:, 0], places, sizes / line, "black", marker="s", linewidths=0, zorder=3)
-    rows = list(zip(places, map(_label, studies.index), values, studies["weight"])) * (count <= MOST_STUDIES)
+    rows = list(zip(places, names, values, studies["weight"]))
     bottom = count - 1 + 0.7 * line
     if is_pooled:
         pooled, place = show(means.iloc[0][LIMITS].to_numpy(float)), bottom + 0.9 * line
@@ -57,7 +63,7 @@ def plot_forest(forest: Forest, ax: Any, exponentiate: bool, xlabel: str | None)
     finish(ax, xlabel or plain(f"exp({forest.response})" if exponentiate else forest.response), "")
     ax.xaxis.label.set_size(FONT + 1)
     measures = [f"{name} = {text}" for name, text in heterogeneity_text(forest.heterogeneity).items()]
-    note = "Heterogeneity: " if is_pooled else "Diamonds are fitted means. Residual heterogeneity: "
+    note = "Heterogeneity: " if is_pooled else "Diamonds are fitted means.\nResidual heterogeneity: "
     ax.annotate(
         note + "; ".join(measures[:3]),
         (0.5, 0),
@@ -110,7 +116,7 @@ def _columns(ax: Any, rows: list[tuple], top: float, heading: str, has_weights: 
                 ax.get_yaxis_transform(),
                 "offset points",
                 ha="right",
-                va="center",
+                va="center_baseline",
                 size=FONT,
                 weight="bold" if place == top else "normal",
             )
@@ -125,12 +131,8 @@ def _log_axis(ax: Any) -> None:
     ax.set_xscale("log")
     decades = np.ptp(np.log10(ax.get_xlim()))
     if decades < 0.7:
-        ax.set_xticks(
-            [
-                x
-                for x in np.linspace(*ax.get_xlim(), 7)[1:-1].round(2 - int(np.log10(ax.get_xlim()[1])))
-                if x > 0
-            ]
+        ax.xaxis.set_major_locator(
+            import_extra("matplotlib.ticker", "plot").MaxNLocator(6, steps=[1, 2, 5, 10])
         )
     elif decades < 3:
         ax.xaxis.get_major_locator().set_params(subs=(1, 2, 5))
