@@ -16,7 +16,11 @@ from .errors import (
 from .model import GLS, OLS, WLS, Model
 from .results import Results
 from .results.comparisons import compare, summary_table
-from .sigma.families.components import Identity, RandomIntercept
+from .results.hausman import hausman
+from .shorthand import add_constant, gls, ols, wls
+from .sigma.families.areal import Areal
+from .sigma.families.components import Identity
+from .sigma.families.effects import RandomEffects, RandomIntercept
 from .sigma.families.known import Known
 from .sigma.families.phylogenetic import Phylogenetic
 from .sigma.families.repeated import Antedependence, CompoundSymmetry, Toeplitz, Unstructured
@@ -36,6 +40,7 @@ __all__ = [
     "OLS",
     "WLS",
     "Antedependence",
+    "Areal",
     "BoundaryWarning",
     "CompoundSymmetry",
     "ConvergenceWarning",
@@ -50,6 +55,7 @@ __all__ = [
     "Model",
     "OptionError",
     "Phylogenetic",
+    "RandomEffects",
     "RandomIntercept",
     "Results",
     "SigmaError",
@@ -63,12 +69,17 @@ __all__ = [
     "VarIdent",
     "VarPower",
     "VarianceFunction",
+    "add_constant",
     "column",
     "compare",
     "correlation",
+    "gls",
+    "hausman",
+    "ols",
     "positive",
     "proportion",
     "real",
     "summary_table",
     "testing",
+    "wls",
 ]

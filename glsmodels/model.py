@@ -7,15 +7,13 @@ from typing import Any, Self
 
 import pandas as pd
 
+from .attributes import Attributes
 from .data.arrays import ArrayDesign
 from .data.design import Design
 from .data.evaluator import caller_namespace
 from .data.formula import parse, parse_hypothesis
 from .data.frames import as_frame
-from .errors import (
-    OptionError,
-    choose,
-)
+from .errors import OptionError, choose, within_memory
 from .estimation.estimators import estimate
 from .estimation.partitioned import Partitions, is_partitioned
 from .estimation.progress import Progress
@@ -24,10 +22,11 @@ from .estimation.warnings import warn_of_faults
 from .inference.options import Options
 from .linalg.arrays import Array
 from .results import Results
+from .sigma.families.effects import with_designs, with_terms
 from .sigma.families.known import Weights, as_structure
 
 
-class Model:
+class Model(Attributes):
     """The linear model y = Xβ + u, with Var[u] = Σ. It copies what it needs of the data.
 
     Parameters
@@ -45,6 +44,8 @@ class Model:
         Factors whose fixed effects are absorbed: names of columns of `data`, or their labels.
     missing : {"drop", "raise"}
         What to do with rows that lack a value which the model uses.
+    hasconst : bool, optional
+        Whether R², `df_model` and the F test take X as having a constant. By default they look for one.
 
     Attributes
     ----------
@@ -68,9 +69,10 @@ class Model:
         data: Any = None,
         absorb: Any = None,
         missing: str = "drop",
+        hasconst: bool | None = None,
     ) -> None:
-        design = ArrayDesign(endog, exog, data, absorb)
-        self._build(design, design.data, sigma, None, missing)
+        design, self.hasconst = ArrayDesign(endog, exog, data, absorb), hasconst
+        self._build(design, design.data, sigma, None, missing, {})
 
     @classmethod
     def from_formula(
@@ -112,21 +114,22 @@ class Model:
     ) -> Self:
         data = data if is_partitioned(data) else as_frame(data)
         columns = data._meta if is_partitioned(data) else data
-        design = Design(parse(formula, columns.columns), columns, caller_namespace(eval_env, depth=2))
-        model = cls.__new__(cls)
-        model._build(design, data, sigma, subset, missing)
+        namespace, model = caller_namespace(eval_env, depth=2), cls.__new__(cls)
+        design = Design(parse(formula, columns.columns), columns, namespace)
+        model._build(design, data, sigma, subset, missing, namespace)
         return model
 
-    def _build(self, design: Design, data: Any, sigma: Any, subset: Any, missing: str) -> None:
-        self._design, self.formula, self.sigma, self.structure = (
-            design,
-            design.formula,
-            sigma,
-            as_structure(sigma),
-        )
+    @within_memory("Reading the data")
+    def _build(
+        self, design: Design, data: Any, sigma: Any, subset: Any, missing: str, namespace: Mapping[str, Any]
+    ) -> None:
+        self._design, self.formula, self.sigma = design, design.formula, sigma
+        self.structure = with_terms(as_structure(sigma), design.random)
+        structure = with_designs(self.structure, data._meta if is_partitioned(data) else data, namespace)
         source = Partitions if is_partitioned(data) else Sample
+        missing = "raise" if missing == "none" else missing  # statsmodels' promise that nothing is missing
         self._data: Dataset = source.read(
-            design, self.structure, data, subset, choose("missing", missing, ("drop", "raise"))
+            design, structure, data, subset, choose("missing", missing, ("drop", "raise"))
         )
 
     @property
@@ -153,6 +156,7 @@ class Model:
         """y for the rows that are used, read-only."""
         return self._data.whole("endog").z[:, -1]
 
+    @within_memory("The fit")
     def fit(
         self,
         method: str = "reml",
@@ -161,6 +165,7 @@ class Model:
         information: str = "observed",
         cov_type: str = "nonrobust",
         cov_kwds: Mapping[str, Any] | None = None,
+        use_t: bool | None = None,
         start: Mapping[str, float] | None = None,
         progress: bool | None = None,
     ) -> Results:
@@ -173,12 +178,15 @@ class Model:
         df : {"satterthwaite", "kenward-roger", "residual", "normal"}
             The degrees of freedom of tests and intervals. The default is exactly n − rank X when only
             the scale is estimated, and gives z tests when nothing in Σ is.
-        cov_type : {"nonrobust", "HC0", "HC1", "HC2", "HC3", "HAC", "cluster", "CR2"}
-            A sandwich covariance on top of Σ, which brings its own degrees of freedom unless `df` is
-            ``"residual"`` or ``"normal"``.
+        information : {"observed", "expected"}
+            The information on Σ's parameters that Satterthwaite's and Kenward and Roger's df use.
+        cov_type : str, default "nonrobust"
+            A sandwich covariance on top of Σ: ``"HC0"`` to ``"HC3"``, ``"HAC"``, ``"cluster"``, ``"CR2"``,
+            ``"PCSE"``, ``"driscoll-kraay"``, or one of statsmodels' other names. It brings its own
+            degrees of freedom unless `df` is ``"residual"`` or ``"normal"``.
         cov_kwds : dict, optional
-            For HAC, ``maxlags``, ``kernel`` and ``use_correction``. For clusters, ``groups`` (column
-            names or a vector; by default Σ's own), ``use_correction`` and ``df_correction``.
+            Its options, such as ``groups`` (columns, ``"firm + year"`` or a vector), ``time`` and
+            ``maxlags``. Groups and time are Σ's own by default.
         start : dict or Series, optional
             Starting values by their names in ``sigma_params``. They replace the search for the best optimum.
         progress : bool, optional
@@ -189,8 +197,9 @@ class Model:
         -------
         Results
         """
+        method = "reml" if method in ("qr", "pinv") else method  # statsmodels' names for its solvers
         method = choose("method", method, ("reml", "ml", "two-step"))
-        options = Options(df, information, cov_type, cov_kwds)
+        options = Options(df, information, cov_type, cov_kwds, use_t)
         options.require_method(method == "reml")
         if start is not None and not hasattr(start, "keys"):
             raise OptionError("start must give values by name, as in start={'rho': 0.5}.")
@@ -240,10 +249,10 @@ class WLS(Model):
 
     Parameters
     ----------
-    endog, exog, data, absorb, missing
+    endog, exog, data, absorb, missing, hasconst
         As for `Model`.
     weights : float, str or vector, default 1
-        Inverse variances, up to a scale, or the name of their column.
+        Inverse variances, up to a scale, or the name of their column. Rows of weight 0 are left out.
     """
 
     def __init__(
@@ -255,6 +264,7 @@ class WLS(Model):
         data: Any = None,
         absorb: Any = None,
         missing: str = "drop",
+        hasconst: bool | None = None,
     ) -> None:
         super().__init__(
             endog,
@@ -263,6 +273,7 @@ class WLS(Model):
             data=data,
             absorb=absorb,
             missing=missing,
+            hasconst=hasconst,
         )
 
     @classmethod
@@ -287,14 +298,21 @@ class OLS(Model):
 
     Parameters
     ----------
-    endog, exog, data, absorb, missing
+    endog, exog, data, absorb, missing, hasconst
         As for `Model`.
     """
 
     def __init__(
-        self, endog: Any, exog: Any, *, data: Any = None, absorb: Any = None, missing: str = "drop"
+        self,
+        endog: Any,
+        exog: Any,
+        *,
+        data: Any = None,
+        absorb: Any = None,
+        missing: str = "drop",
+        hasconst: bool | None = None,
     ) -> None:
-        super().__init__(endog, exog, data=data, absorb=absorb, missing=missing)
+        super().__init__(endog, exog, data=data, absorb=absorb, missing=missing, hasconst=hasconst)
 
     @classmethod
     def from_formula(  # type: ignore[override]

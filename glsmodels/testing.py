@@ -80,7 +80,9 @@ def _sample(structure: Structure, frame: pd.DataFrame) -> Sample:
     sample = GLS.from_formula(
         "_y ~ _x", frame, structure, subset=np.arange(len(frame)) < MOST_ROWS
     )._data.head
-    return sample.following(np.array([3.0, 0.3])) if sample.covariance.uses_fitted else sample
+    return (
+        sample.following(lambda own: own.z[:, :-1] @ [3.0, 0.3]) if sample.covariance.uses_fitted else sample
+    )
 
 
 def _dense(sample: Sample, theta: Array) -> Array:
@@ -198,16 +200,26 @@ def _made_up(structure: Structure, random: np.random.Generator) -> pd.DataFrame:
     ]
     roles = dict(sorted(named, key=lambda pair: pair[1] == "time"))
     cell = np.flatnonzero(random.random(60) < 0.85)
-    tips = next((leaf.tree.names for leaf in leaves if hasattr(leaf, "tree")), None)
-    cell = cell if tips is None else cell[: len(tips)]
+    labels = next(filter(None, map(_labels, leaves)), None)
+    cell = cell if labels is None else cell[: len(labels)]
+    times = [name for name, role in roles.items() if role == "time"]
     made = {
         "group": cell // 5,
         "by": cell // 30,
         "time": 1 + (cell % 5 if "group" in roles.values() else cell),
     }
-    if tips is not None:
-        made["tip"] = random.permutation(tips)[: len(cell)]
-    return pd.DataFrame(
-        {name: made.get(role, random.uniform(1, 5, len(cell))) for name, role in roles.items()},
-        range(len(cell)),
+    index = (
+        range(len(cell)) if labels is None else pd.Index(labels)[random.permutation(len(labels))[: len(cell)]]
     )
+    made |= dict.fromkeys(("tip", "area"), np.array(index))
+    columns = {name: made.get(role, random.uniform(1, 5, len(cell))) for name, role in roles.items()}
+    if len(times) == 2 and "group" not in roles.values():  # the two axes of a grid
+        columns |= dict(zip(times, np.divmod(cell, 6)))
+    return pd.DataFrame(columns, index)
+
+
+def _labels(structure: Any) -> list | None:
+    """The tips of its tree, or the areas of its map."""
+    if hasattr(structure, "tree"):
+        return list(structure.tree.names)
+    return list(structure.areas.labels) if hasattr(structure, "areas") else None

@@ -62,6 +62,7 @@ def kinship(sparse=False):
 
 
 XY = ["east", "north"]
+RING = {g: [(g - 1) % 60, (g + 1) % 60] for g in range(60)}
 GROUPED = {
     "identity": gm.Identity(),
     "column": gm.Known("v"),
@@ -93,6 +94,13 @@ GROUPED = {
     "spatial-groups": gm.Spatial(XY, nugget=True, group="arm"),
     "nested": gm.Identity() + gm.RandomIntercept("site") + gm.RandomIntercept(["site", "g"]),
     "multilevel-meta": gm.Known("v", exact=True) + gm.Identity() + gm.RandomIntercept("g"),
+    "slopes": gm.Identity() + gm.RandomEffects("x", "g"),
+    "slopes-apart": gm.Identity() + gm.RandomEffects("x + v", "g", correlated=False),
+    "slopes-scaled": gm.VarPower("v") + gm.RandomEffects("x", "site"),
+    "slopes-ar1": gm.AR1("t", "site") + gm.RandomEffects("v", "site"),
+    "slopes-nested": gm.Identity() + gm.RandomEffects("v", "site") + gm.RandomIntercept(["site", "g"]),
+    "slopes-meta": gm.Known("v", exact=True) + gm.RandomEffects("0 + arm", "site"),
+    "symmetry-nested": gm.CompoundSymmetry(["site", "g"]) + gm.RandomIntercept("site"),
     "own": DampedCycle("t", "arm"),
 }
 UNGROUPED = {
@@ -115,6 +123,11 @@ UNGROUPED = {
     "tree-scaled": gm.Phylogenetic(tree()[0], model="lambda") * gm.VarFixed("v"),
     "tree-repeats": gm.Phylogenetic(tree()[0], "kin") + gm.Identity(),
     "crossed": gm.Identity() + gm.RandomIntercept("g") + gm.RandomIntercept("rater"),
+    "slopes-crossed": gm.Identity() + gm.RandomEffects("v", "g") + gm.RandomEffects("v", "rater"),
+    "slopes-tree": gm.Phylogenetic(tree()[0]) + gm.RandomEffects("v", "g"),
+    "areal-noise": gm.Areal(RING, on="g") + gm.Identity(),
+    "areal-time": gm.Areal(RING, on="g", model="car") * gm.AR1("visit"),
+    "grid": gm.AR1("g") * gm.AR1("visit"),
     "labelled": gm.Known(kinship(), on="species"),
     "kinship": gm.Known(kinship(), on="species") + gm.Identity(),
     "kinship-sparse": gm.Known(kinship(sparse=True), on="species") + gm.Identity(),

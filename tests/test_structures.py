@@ -133,7 +133,7 @@ def test_the_whole_analysis_runs_and_pickles(name):
     ).all()
     assert np.isfinite(fit.diagnostics()["statistic"]).all()
     assert fit.acf(resid="pearson").loc[0, "acf"] == 1
-    assert fit.variogram(XY)["pairs"].sum() > 100
+    assert fit.variogram(XY, group=False)["pairs"].sum() > 100
     assert fit.simulate(2, seed=0).shape == (fit.nobs, 2)
     assert (fit.efficiency().efficiency <= 1 + 1e-9).all()
     copy = pickle.loads(pickle.dumps(fit))

@@ -7,9 +7,9 @@ import numpy as np
 import scipy
 from numpy.linalg import LinAlgError
 
-from .arrays import Array, chunks
+from .arrays import Array, Sparse, chunks
 from .factor import Factor
-from .grouping import gather
+from .grouping import Packed, gather
 
 SMALLEST_PIVOT = 1e-14  # a conditional variance below this share of the variance is rounding error
 
@@ -136,6 +136,13 @@ class BlockDiagonal(Factor):
 
     def color(self, a: Array, transpose: bool = False) -> Array:
         return self._place([s.color(gather(a, rows), which, transpose) for rows, which, s in self.batches])
+
+    def whiten_sparse(self, a: Sparse, transpose: bool = False) -> Sparse:
+        blocks = np.empty(self.size + 1, np.intp)
+        for rows, _, _ in self.batches:
+            blocks[rows] = rows.max(axis=1, keepdims=True)
+        packed = Packed(a, blocks[:-1])
+        return packed.unpack(self.whiten(packed.dense, transpose), blocks[:-1]).tocsc()
 
     def precision_diagonal(self) -> Array:
         return self._place([s.inverse().diagonal(axis1=1, axis2=2)[which] for _, which, s in self.batches])

@@ -10,8 +10,15 @@ from .arrays import Array
 STEP = 1e-5  # balances truncation against rounding in a first derivative
 
 
-def slopes(function: Callable[[Array], Any], theta: Array, directions: Array, step: float = STEP) -> Array:
-    """The derivative along each row of `directions`, on a new first axis."""
+def slopes(
+    function: Callable[[Array], Any], theta: Array, directions: Array, step: float = STEP, centre: Any = None
+) -> Array:
+    """The derivative along each row of `directions`, on a new first axis.
+
+    Given the function's value at the `centre`, it costs half, and loses an order.
+    """
+    if centre is not None:
+        return (np.array([function(theta + move) for move in step * directions]) - centre) / step
     changes = [np.subtract(function(theta + move), function(theta - move)) for move in step * directions]
     return np.array(changes) / (2 * step)
 

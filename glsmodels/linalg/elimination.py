@@ -1,206 +1,203 @@
-"""The normal equations of dummies: one factor is eliminated exactly, and the rest solve what remains."""
+"""I + ZΨZᵀ from cross-products alone: one term is eliminated group by group, and the others are dense.
 
-from collections.abc import Callable, Sequence
+Vectors of effects are lists with an array (column, effect, level) for each term.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import scipy
-from numpy.linalg import LinAlgError
 
-from ..errors import require_memory
-from .arrays import Array, Sparse, chunks
-from .lstsq import invert_upper
-from .sparse import SparseCholesky, sparse_cholesky
+from .arrays import Array, Sparse
+from .coupling import DenseCoupling, couple
+from .dense import factor_stack
+from .factor import Factor
+from .lstsq import triangle
+from .pergroup import GroupBasis, cholesky, flat, times
 
-FEW_LEVELS = 400  # up to here a dense factor is cheaper than iterating
-DENSE_LEVELS = 5000  # a sparse factor of a well-connected graph fills in, and is then the slower
-REDUNDANT = 1e-10  # a level with less than this share of its squares left is spanned by the others
-TOLERANCE = 1e-12
+
+@dataclass(frozen=True)
+class Slab:
+    """Where a term's effects lie in each set of the other effects: `levels` runs of `width`."""
+
+    start: int
+    levels: int
+    width: int
+
+    @property
+    def stop(self) -> int:
+        return self.start + self.levels * self.width
+
+    def of(self, stack: Array) -> Array:
+        """Its rows of a stack, as (set, level, effect, column)."""
+        return stack[:, self.start : self.stop].reshape(len(stack), self.levels, self.width, -1)
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Data: the part outside the first term's span, the coordinates inside, and products with the others."""
+
+    within: Array
+    between: Array
+    cross: Array
+
+    def times(self, basis: Array) -> "Columns":
+        return Columns(self.within @ basis, np.tensordot(basis, self.between, (0, 0)), self.cross @ basis)
+
+
+@dataclass(frozen=True)
+class _Whitened:
+    """T · matrix, or its transpose, never formed."""
+
+    factor: Factor
+    matrix: Sparse
+    is_transposed: bool = False
+
+    @property
+    def T(self) -> "_Whitened":
+        return _Whitened(self.factor, self.matrix, not self.is_transposed)
+
+    def __matmul__(self, a: Array) -> Array:
+        if self.is_transposed:
+            return self.matrix.T @ self.factor.whiten(a, transpose=True)
+        return self.factor.whiten(self.matrix @ a)
+
+
+class CrossProducts:
+    """Of loadings whitened by a `base`: the first term's `basis`, and the `others`, a sparse column each."""
+
+    def __init__(self, base: Factor, basis: GroupBasis, others: Sparse | None, slabs: Sequence[Slab]) -> None:
+        self.basis, self.slabs, self.is_nested = basis, slabs, True
+        self.others: Any = others
+        if others is None:
+            return
+        self.size = slabs[-1].stop
+        if len(basis.root):
+            self.others = others = base.whiten_sparse(others.tocsc()).tocsr()
+            self.coupling, gram = couple(basis, others, self.size), others.T @ others
+        else:  # such a base may make the loadings dense
+            self.others, gram = _Whitened(base, others), base.gram(others.tocsc())
+            self.coupling = DenseCoupling(np.zeros((0, 1, self.size)))
+        self.gram = scipy.sparse.coo_array(gram)
+        probe = np.cos(np.arange(others.shape[1]))[:, None]
+        self.is_nested = abs(self.outside(probe)).max() <= 1e-12 * abs(self.others @ probe).max()
+
+    def columns(self, z: Array, shorten: bool) -> Columns:
+        """Whitened data, reduced. It pays to `shorten` them if they are used often."""
+        z = np.ascontiguousarray(z)
+        between = self.basis.coordinates(z)
+        within = z - self.basis.rows(between)
+        cross = z[:0] if self.others is None else self.others.T @ z
+        return Columns(triangle(within) if shorten and self.is_nested else within, between, cross)
+
+    def inside(self, effects: Array) -> Array:
+        """The coordinates of others · effects."""
+        return (self.coupling.matrix @ effects).T.reshape(effects.shape[1], *self.basis.root.shape[1:])
+
+    def outside(self, effects: Array) -> Array:
+        """The rest of it."""
+        return self.others @ effects - self.basis.rows(self.inside(effects))
 
 
 class Elimination:
-    """Solves DᵀV⁻¹D · table = sums, from the `products` of `Dummies`.
+    """V = I + ZΨZᵀ at given covariances Ψ of the terms. Only the first may be indefinite."""
 
-    With `has_head`, the first factor's own block is diagonal, and it is eliminated. Of the other
-    levels, those that are not `free` are held at zero.
-    """
-
-    def __init__(self, products: Sequence[Any], has_head: bool, free: Array) -> None:
-        blocks = _symmetric(products)
-        self.head = blocks[0][0] if has_head else np.zeros(0)
-        rest = [[_sparse(block) for block in row[has_head:]] for row in blocks[has_head:]]
-        self.corner = scipy.sparse.block_array(rest, format="csr") if rest else scipy.sparse.csr_array((0, 0))
-        self.cross = _side_by_side(blocks[0][1:] if has_head else [], len(self.head), len(free))
-        self.free = free
-        #: The head's means of the other dummies.
-        self.means = scipy.sparse.diags_array(1 / self.head) @ self.cross
-
-    def solve(self, sums: Array, squares: Array) -> Array:
-        """The table, to an accuracy that is relative to the `squares` of the columns that were summed."""
-        top, bottom = np.split(sums, [len(self.head)])
-        return self._table(top, self._solve_rest(bottom - self.means.T @ top, squares))
-
-    def _table(self, top: Array | float, rest: Array) -> Array:
-        return np.vstack([top / self.head[:, None] - self.means @ rest, rest])
-
-    def _times(self, a: Array) -> Array:
-        """The Schur complement times a."""
-        return self.corner @ a - self.means.T @ (self.cross @ a)
-
-    def _solve_rest(self, sums: Array, squares: Array) -> Array:
-        """By conjugate gradients. Levels linked in long chains defeat them, but have a sparse factor."""
-        if len(self.free) <= FEW_LEVELS:
-            return self._direct.solve(sums)
-        own = self.corner.diagonal()
-        left = own - (self.cross * self.means).sum(axis=0)
-        weight = (1 / np.where(self.free & (left > REDUNDANT * own), left, np.inf))[:, None]
-        floor, patience = TOLERANCE**2 * squares, 300 + len(left) // 100
-        rest, is_solved = _conjugate_gradients(self._times, lambda a: weight * a, sums, floor, patience)
-        return (
-            rest if is_solved else _conjugate_gradients(self._times, self._direct.solve, sums, floor, 10)[0]
-        )
+    def __init__(self, products: CrossProducts, first: Array, others: Sequence[Array]) -> None:
+        self.products, self.root = products, products.basis.root
+        lower, self.whitener = cholesky(products.basis.covariance(first))
+        self.logdet = 2 * float(np.log(lower.diagonal()).sum())
+        if not others:
+            return
+        # A root with orthogonal columns can be divided by, however short they are.
+        spectra = [
+            (np.sqrt(np.maximum(values, 1e-60)), vectors) for values, vectors in map(np.linalg.eigh, others)
+        ]
+        self.roots = [vectors * sd for sd, vectors in spectra]
+        self.inverse_roots = [vectors / sd for sd, vectors in spectra]
+        self.shrinkage = self._precision - np.eye(len(first))[:, :, None]
+        core, gram = products.coupling.gram(self.shrinkage), products.gram
+        core[gram.row // products.size, gram.row % products.size, gram.col % products.size] += gram.data
+        self.core = self._scale(self._scale(core, transpose=True).mT, transpose=True).mT
+        shifted = self.core.copy()
+        shifted.reshape(len(core), -1)[:, :: products.size + 1] += 1
+        self.stack = factor_stack(shifted, np.ones(core.shape[:2], bool))
+        self.logdet += float(np.log(self.stack.pivots).sum())
 
     @cached_property
-    def _direct(self) -> "_Pivoted | _Ridged":
-        return self._factored(_Pivoted if len(self.free) <= DENSE_LEVELS else _Ridged)
-
-    def _factored(self, kind: Any) -> Any:
-        return kind(self.corner - self.cross.T @ self.means, np.sqrt(self.corner.diagonal()), self.free)
-
-    @property
-    def diagonal(self) -> Array:
-        return np.append(self.head, self.corner.diagonal())
-
-    @property
-    def rank(self) -> int:
-        return len(self.head) + len(self._direct.pivots)
-
-    @property
-    def logdet(self) -> float:
-        """log|DᵀV⁻¹D| over independent dummies."""
-        return float(np.log(self.head).sum() + 2 * np.log(self._direct.pivots).sum())
+    def _precision(self) -> Array:
+        return np.einsum("kag,kbg->abg", self.whitener, self.whitener)
 
     @cached_property
-    def _root(self) -> Array:
-        """R with RRᵀ the inverse of the Schur complement."""
-        return (self._direct if len(self.free) <= DENSE_LEVELS else self._factored(_Pivoted)).root()
+    def _pull(self) -> Array:
+        """What turns a group's coordinates a into ZᵀV⁻¹a, were there no other terms."""
+        return np.einsum("kag,kbg->abg", self.root, self._precision)
 
-    def basis(self) -> Array:
-        """A table that makes the other dummies orthonormal, and orthogonal to the head's."""
-        return self._table(0.0, self._root)
+    def _scale(self, stack: Array, transpose: bool = False) -> Array:
+        """The roots of the other terms' Ψ times a stack."""
+        parts = [
+            stack[:, slab.start : slab.stop] * root[0, 0]
+            if slab.width == 1
+            else ((root.T if transpose else root) @ slab.of(stack)).reshape(len(stack), -1, stack.shape[2])
+            for slab, root in zip(self.products.slabs, self.roots)
+        ]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
 
-    def variance(self, rows: Array | Sparse) -> Array:
-        """The diagonal of rows · (DᵀV⁻¹D)⁻ · rowsᵀ."""
-        top, bottom = rows[:, : len(self.head)], rows[:, len(self.head) :]
-        out = (top * top) @ (1 / self.head)
-        for part in chunks(len(out), len(self.free)):
-            rest = bottom[part] - top[part] @ self.means
-            if len(out) < len(self.free) / 10:  # a few solves cost less than the inverse
-                rest = _dense(rest).T
-                squares = (1 / self.corner.diagonal()) @ np.square(rest)
-                out[part] += np.einsum("ij,ij->j", rest, self._solve_rest(rest, squares))
-            else:
-                out[part] += np.square(rest @ self._root).sum(axis=1)
-        return out
+    def _fit(self, between: Array, cross: Array) -> tuple[Array, Array]:
+        """The other terms' predicted effects: in standard units as a stack, and as they are."""
+        products, which = self.products, np.arange(len(self.core))
+        seen = cross + products.coupling.matrix.T @ flat(times(self.shrinkage, between))
+        seen = self._scale(seen.reshape(len(which), products.size, -1), transpose=True)
+        standard = self.stack.whiten(self.stack.whiten(seen, which), which, transpose=True)
+        return standard, self._scale(standard).reshape(cross.shape)
 
-    def null_table(self) -> Array:
-        """A random table with D · table = 0. Sums of effects that are estimable are zero in it."""
-        draw = np.random.default_rng(0).standard_normal((len(self.free), 1))
-        return self._table(0.0, draw - self._solve_rest(self._times(draw), self.corner.diagonal() @ draw**2))
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("_direct", "_root")}
-
-
-class _Pivoted:
-    """A dense Cholesky factor of the `free` levels, less the redundant. `sd` gives each one's own size."""
-
-    def __init__(self, matrix: Array | Sparse, sd: Array, free: Array) -> None:
-        require_memory(
-            4 * len(sd) ** 2,
-            f"Inverting the products of {len(sd):,} absorbed levels",
-            "Ask for what needs no leverage, such as cov_type='cluster' or 'HC1'.",
+    def whitened(self, columns: Columns) -> list[Array]:
+        """Matrices whose cross-products add up to aᵀV⁻¹a: penalised residuals, so nothing cancels."""
+        if not self.products.slabs:
+            return [columns.within, flat(times(self.whitener, columns.between))]
+        standard, effects = self._fit(columns.between, columns.cross)
+        within = (
+            columns.within if self.products.is_nested else columns.within - self.products.outside(effects)
         )
-        self.size, self.kept, self.upper = len(sd), np.zeros(0, np.intp), np.zeros((0, 0))
-        scaled = _dense(matrix) * (free / sd) * (free / sd)[:, None]
-        if not np.isfinite(scaled).all():
-            raise LinAlgError("the dummies' products overflow")
-        if scaled.diagonal().max(initial=0) > REDUNDANT:
-            upper, order, rank, _ = scipy.linalg.lapack.dpstrf(scaled.T, REDUNDANT, overwrite_a=True)
-            self.kept = order[:rank] - 1
-            self.upper = np.triu(upper[:rank, :rank]) * sd[self.kept]
-        self.pivots = self.upper.diagonal()
+        between = columns.between - self.products.inside(effects)
+        return [within, flat(times(self.whitener, between)), standard.reshape(effects.shape)]
 
-    def solve(self, a: Array) -> Array:
-        out = np.zeros(a.shape)
-        if len(self.kept):
-            out[self.kept] = scipy.linalg.cho_solve((self.upper, False), a[self.kept], check_finite=False)
-        return out
+    def scores(self, between: Array, cross: Array) -> list[Array]:
+        """ZᵀV⁻¹a."""
+        if not self.products.slabs:
+            return [times(self._pull, between)]
+        standard, effects = self._fit(between, cross)
+        others = [
+            np.einsum("ab,slbc->casl", root, slab.of(standard)).reshape(len(between), slab.width, -1)
+            for slab, root in zip(self.products.slabs, self.inverse_roots)
+        ]
+        return [times(self._pull, between - self.products.inside(effects)), *others]
 
-    def root(self) -> Array:
-        out = np.zeros((self.size, len(self.kept)))
-        out[self.kept] = invert_upper(self.upper)
-        return out
+    def precision_times(self, effects: list[Array]) -> list[Array]:
+        """ZᵀV⁻¹Z · effects, where there are other terms."""
+        products, count = self.products, len(effects[0])
+        stacks = [own.T.reshape(len(self.core), -1, count) for own in effects[1:]]
+        others, between = np.concatenate(stacks, axis=1).reshape(-1, count), times(self.root, effects[0])
+        cross = products.coupling.matrix.T @ flat(between) + products.gram @ others
+        return self.scores(between + products.inside(others), cross)
 
+    @cached_property
+    def own_precision(self) -> Array:
+        """Each group's block of ZᵀV⁻¹Z, were there no other terms."""
+        return np.einsum("akg,kbg->abg", self._pull, self.root)
 
-class _Ridged:
-    """The same as a sparse factor, in which a slight ridge stands in for pivoting."""
-
-    def __init__(self, matrix: Array | Sparse, sd: Array, free: Array) -> None:
-        ridged = _sparse(matrix) + _sparse(1e-13 * sd**2)
-        lower, order = sparse_cholesky(ridged[free][:, free])
-        self.factor, self.kept, pivots = SparseCholesky(lower), np.flatnonzero(free)[order], lower.diagonal()
-        # A redundant level's pivot gathers the ridges of all the levels that span it.
-        self.pivots = pivots[(pivots / sd[self.kept]) ** 2 > 1e-12 * len(sd)]
-
-    def solve(self, a: Array) -> Array:
-        out = np.zeros(a.shape)
-        out[self.kept] = self.factor.solve(a[self.kept])
-        return out
-
-
-def _conjugate_gradients(
-    times: Callable[[Array], Array], guess: Callable[[Array], Array], sums: Array, floor: Array, steps: int
-) -> tuple[Array, bool]:
-    """Solve times(x) = sums for all columns at once, and say whether each error fell below its floor."""
-    solution, residual = np.zeros(sums.shape), np.array(sums, order="C")
-    direction = guess(residual)
-    error = np.einsum("ij,ij->j", residual, direction)
-    for _ in range(steps):
-        is_open = error > floor
-        if not is_open.any():
-            break
-        image = times(direction)
-        length = is_open * error / np.where(is_open, np.einsum("ij,ij->j", direction, image), 1)
-        solution += length * direction
-        residual -= length * image
-        guessed = guess(residual)
-        error, last = np.einsum("ij,ij->j", residual, guessed), error
-        direction = guessed + is_open * error / np.where(is_open, last, 1) * direction
-    return solution, not (error > floor).any()
-
-
-def _symmetric(products: Sequence[Any]) -> list[list[Any]]:
-    """All blocks of a symmetric matrix, from those on and above the diagonal, column by column."""
-    count = int(np.sqrt(2 * len(products)))
-    return [
-        [products[j * (j + 1) // 2 + i] if i <= j else products[i * (i + 1) // 2 + j].T for j in range(count)]
-        for i in range(count)
-    ]
-
-
-def _side_by_side(blocks: Sequence[Any], height: int, width: int) -> Array | Sparse:
-    if not blocks:
-        return np.zeros((height, width))
-    if any(map(scipy.sparse.issparse, blocks)):
-        return scipy.sparse.hstack([_sparse(block) for block in blocks], format="csr")
-    return np.hstack(blocks)
-
-
-def _sparse(block: Any) -> Sparse:
-    return scipy.sparse.csr_array(scipy.sparse.diags_array(block) if block.ndim == 1 else block)
-
-
-def _dense(block: Any) -> Array:
-    return block.toarray() if scipy.sparse.issparse(block) else block
+    def precision_sums(self) -> list[Array]:
+        """For each term, the sum of its levels' blocks of ZᵀV⁻¹Z."""
+        first = self.own_precision.sum(axis=2)
+        if not self.products.slabs:
+            return [first]
+        inverse = self.stack.inverse()
+        spread = self.products.coupling.spread(self._scale(self._scale(inverse).mT).mT)
+        first -= np.einsum("akg,kbg->ab", self._pull, times(self._pull, spread))
+        others = [
+            root @ np.einsum("slam,slbm->ab", slab.of(self.core), slab.of(inverse)) @ root.T
+            for slab, root in zip(self.products.slabs, self.inverse_roots)
+        ]
+        return [first, *others]

@@ -7,7 +7,7 @@ import numpy as np
 import scipy
 from numpy.linalg import LinAlgError
 
-from .arrays import Array, Sparse, chunks
+from .arrays import Array, Sparse, chunks, total
 from .lstsq import triangle
 
 
@@ -33,9 +33,20 @@ class Factor(ABC):
         """V⁻¹a."""
         return self.whiten(self.whiten(a), transpose=True)
 
+    def spanning(self, a: Array) -> Array:
+        """A matrix with the cross-products of Ta, of any height."""
+        return self.whiten(a)
+
     def triangle(self, a: Array) -> Array:
         """The R of the QR factorisation of Ta."""
-        return triangle(self.whiten(a))
+        return triangle(self.spanning(a))
+
+    def gram(self, a: Sparse) -> Sparse | Array:
+        """aᵀV⁻¹a, for a sparse CSC array."""
+        whitened = self.whiten_sparse(a)
+        if whitened.nnz > 0.05 * np.prod(a.shape):
+            whitened = whitened.toarray()
+        return whitened.T @ whitened
 
     def whiten_sparse(self, a: Sparse, transpose: bool = False) -> Sparse:
         """The same as `whiten`, for a sparse CSC array."""
@@ -98,6 +109,19 @@ class Composed(Factor):
         first, second = (self.outer, self.inner) if transpose else (self.inner, self.outer)
         return second.color(first.color(a, transpose), transpose)
 
+    def whiten_sparse(self, a: Sparse, transpose: bool = False) -> Sparse:
+        first, second = (self.inner, self.outer) if transpose else (self.outer, self.inner)
+        return second.whiten_sparse(first.whiten_sparse(a, transpose), transpose)
+
+    def solve(self, a: Array) -> Array:
+        return self.outer.whiten(self.inner.solve(self.outer.whiten(a)), transpose=True)
+
+    def spanning(self, a: Array) -> Array:
+        return self.inner.spanning(self.outer.whiten(a))
+
+    def gram(self, a: Sparse) -> Sparse | Array:
+        return self.inner.gram(self.outer.whiten_sparse(a))
+
 
 class Scaled(Composed):
     """A factor whose rows and columns are multiplied by standard deviations."""
@@ -122,6 +146,17 @@ class Scattered(Factor):
 
     def color(self, a: Array, transpose: bool = False) -> Array:
         return self._place([factor.color(a[rows], transpose) for rows, factor in self.parts])
+
+    def whiten_sparse(self, a: Sparse, transpose: bool = False) -> Sparse:
+        parts = [factor.whiten_sparse(a[rows], transpose) for rows, factor in self.parts]
+        places = np.argsort(np.concatenate([rows for rows, _ in self.parts]))
+        return scipy.sparse.vstack(parts, format="csr")[places].tocsc()
+
+    def solve(self, a: Array) -> Array:
+        return self._place([factor.solve(a[rows]) for rows, factor in self.parts])
+
+    def gram(self, a: Sparse) -> Sparse | Array:
+        return total(factor.gram(a[rows]) for rows, factor in self.parts)
 
     def precision_diagonal(self) -> Array:
         return self._place([factor.precision_diagonal() for _, factor in self.parts])

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import scipy
 
-from .arrays import Array
+from .arrays import Array, Sparse
 
 
 def renumber(values: Array) -> Array:
@@ -134,3 +134,24 @@ def gather(a: Array, rows: Array) -> Array:
     out = a[rows]
     out[rows < 0] = 0
     return out
+
+
+class Packed:
+    """A sparse matrix in a few dense columns, which the blocks of rows each fill with their own."""
+
+    def __init__(self, a: Sparse, blocks: Array) -> None:
+        entries, self.width = a.tocoo(), a.shape[1]
+        pairs, place = np.unique(blocks[entries.row] * self.width + entries.col, return_inverse=True)
+        self.blocks, self.columns = np.divmod(pairs, self.width)
+        self.slots = run_positions(run_starts(self.blocks))
+        self.dense = np.zeros((len(blocks), self.slots.max(initial=-1) + 1))
+        self.dense[entries.row, self.slots[place]] = entries.data
+
+    def unpack(self, dense: Array, blocks: Array) -> Sparse:
+        """Rows of the given blocks, in such columns, as a sparse matrix."""
+        table = np.full((max(blocks.max(), self.blocks.max(initial=0)) + 1, dense.shape[1]), -1)
+        table[self.blocks, self.slots] = self.columns
+        row, slot = np.nonzero(table[blocks] >= 0)
+        return scipy.sparse.csr_array(
+            (dense[row, slot], (row, table[blocks[row], slot])), (len(dense), self.width)
+        )

@@ -1,54 +1,53 @@
-"""A factor plus random intercepts, nested or crossed, without an n × n matrix."""
+"""A factor plus random effects, nested or crossed, without an n × n matrix."""
 
 import numpy as np
 import scipy
-from numpy.linalg import LinAlgError
 
 from .arrays import Array, Sparse, chunks
 from .dense import Dense
 from .factor import Factor
+from .pergroup import GroupBasis, cholesky, times, transposed
 from .sparse import sparse_cholesky, triangular_solve
 
 
 class Nested(Factor):
-    """base + variance · llᵀ within each group, where no block of `base` crosses a group.
+    """base + ZΨZᵀ within each group, where no block of `base` crosses a group. Ψ may be indefinite.
 
-    After whitening by the base, each group is I + variance · uuᵀ, whose root only stretches u.
-    The variance may be negative.
+    After whitening by the base, each group differs from the identity only in the span of its Z.
     """
 
-    def __init__(self, base: Factor, groups: Array, loading: Array, variance: float) -> None:
-        self.base, self.groups, self.size = base, groups, base.size
-        self.direction = base.whiten(loading[:, None])[:, 0]
-        growth = 1 + variance * np.bincount(groups, self.direction**2)
-        if not growth.min() > 1e-12:
-            raise LinAlgError("not positive definite")
-        self.logdet = base.logdet + float(np.log(growth).sum())
-        self.root = np.sqrt(growth)
-        self.stretch = variance / (1 + self.root)
-        self.variance = variance
+    def __init__(self, base: Factor, groups: Array, loadings: Array, effects: Array) -> None:
+        self.base, self.size = base, base.size
+        self.basis = GroupBasis(groups, base.whiten(loadings))
+        self.lower, self.inverse = cholesky(self.basis.covariance(effects))
+        self.identity = np.eye(len(effects))[:, :, None]
+        self.logdet = base.logdet + 2 * float(np.log(self.lower.diagonal()).sum())
 
     def whiten(self, a: Array, transpose: bool = False) -> Array:
         if transpose:
-            return self.base.whiten(self._move(a, -self.stretch / self.root), transpose)
-        return self._move(self.base.whiten(a), -self.stretch / self.root)
+            return self.base.whiten(self._move(a, transposed(self.inverse)), transpose)
+        return self._move(self.base.whiten(a), self.inverse)
 
     def color(self, a: Array, transpose: bool = False) -> Array:
         if transpose:
-            return self._move(self.base.color(a, transpose), self.stretch)
-        return self.base.color(self._move(a, self.stretch))
+            return self._move(self.base.color(a, transpose), transposed(self.lower))
+        return self.base.color(self._move(a, self.lower))
+
+    def whiten_sparse(self, a: Sparse, transpose: bool = False) -> Sparse:
+        changes = (transposed(self.inverse) if transpose else self.inverse) - self.identity
+        change = scipy.sparse.block_array([[scipy.sparse.diags_array(own) for own in row] for row in changes])
+        a = a if transpose else self.base.whiten_sparse(a)
+        a = (a + self.basis.matrix @ (change @ (self.basis.matrix.T @ a))).tocsc()
+        return self.base.whiten_sparse(a, transpose) if transpose else a
 
     def precision_diagonal(self) -> Array:
-        pull = self.base.whiten(self.direction[:, None], transpose=True)[:, 0]
-        return self.base.precision_diagonal() - self.variance * (pull / self.root[self.groups]) ** 2
+        pull = self.base.whiten(self.basis.vectors.T, transpose=True).T
+        kept = np.einsum("abn,bn->an", self.inverse.take(self.basis.groups, axis=2), pull)
+        return self.base.precision_diagonal() + (kept**2 - pull**2).sum(axis=0)
 
-    def _move(self, a: Array, amount: Array) -> Array:
-        """(I + amount · uuᵀ)a, group by group."""
-        out = np.empty(a.shape, order="F")
-        for column, target in zip(a.T, out.T):
-            along = amount * np.bincount(self.groups, self.direction * column)
-            np.add(column, self.direction * along[self.groups], out=target)
-        return out
+    def _move(self, a: Array, matrices: Array) -> Array:
+        """Apply each group's matrix within its span."""
+        return a + self.basis.rows(times(matrices - self.identity, self.basis.coordinates(a)))
 
 
 class _Arrow:

@@ -1,13 +1,14 @@
 """The result of a fit. It holds the record, and hands each question to the floor below."""
 
-from .coefficients import Coefficients
+from .compatibility import Compatibility
 from .covariance import FittedSigma
 from .displays import Displays
-from .measures import Measures
+from .effects import PredictedEffects
+from .panels import Panels
 from .predictions import Predictions
 
 
-class Results(Coefficients, Measures, FittedSigma, Predictions, Displays):
+class Results(PredictedEffects, Panels, Compatibility, FittedSigma, Predictions, Displays):
     """A fitted model, from `Model.fit`. It is immutable, and anything costly is computed on first use.
 
     Answers are labelled pandas objects if the data were, and arrays otherwise.
@@ -15,7 +16,7 @@ class Results(Coefficients, Measures, FittedSigma, Predictions, Displays):
     Attributes
     ----------
     model : Model
-    method : {"reml", "ml"}
+    method : {"reml", "ml", "two-step"}
     cov_type : str
     """
 

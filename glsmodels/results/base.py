@@ -20,6 +20,7 @@ class Modelled(Protocol):
 
     formula: str | None
     sigma: Any
+    hasconst: bool | None
     structure: Structure
     _design: Design
 

@@ -33,7 +33,7 @@ class Leaf:
     suffix: str
     slots: dict[str, tuple[Parameter, int | slice]]
 
-    def at(self, theta: Array) -> Structure:
+    def at(self, theta: Array) -> Any:
         if not self.slots:
             return self.structure
         return self.structure._replace(
@@ -50,8 +50,15 @@ class Term:
     is_exact: bool
     slot: int | None = None
     unit: float = 1.0
+    #: For a term whose own parameters set its size: the slots of the variances whose sum is its unit.
+    follows: tuple[int, ...] = ()
     #: An exchangeable leaf of which this term is the part that a row does not share.
     remainder_of: int | None = None
+
+    @property
+    def variances(self) -> tuple[int, ...]:
+        """The slots of the log variances that add up to its weight."""
+        return self.follows if self.slot is None else (self.slot,)
 
     @property
     def leaves(self) -> tuple[int, ...]:
@@ -133,12 +140,22 @@ class Covariance:
             sizes.append(float(np.median(variance[variance > 0])) if variance.any() else 1.0)
         level = sum(size for size, term in zip(sizes, self.terms) if term.is_exact) or 1.0
         weight = Parameter(Log(), edges=(-np.inf, 300.0), tries=(-3.0, 0.0, 3.0) if self.is_exact else ())
+        slots = {
+            i: self._claim(weight)
+            for i, term in enumerate(self.terms)
+            if not (term.is_exact or self._has_size(term))
+        }
+        relative = () if self.is_exact else tuple(slots.values())
         for i, term in enumerate(self.terms):
             if not term.is_exact:
-                self.terms[i] = replace(term, slot=self._claim(weight), unit=level / sizes[i])
-        self._set_space([] if self.is_exact else [term.slot for term in self.terms if term.slot is not None])
+                follows = () if i in slots else relative
+                self.terms[i] = replace(term, slot=slots.get(i), unit=level / sizes[i], follows=follows)
+        self._set_space(relative)
 
-    def _set_space(self, relative: list[int]) -> None:
+    def _has_size(self, term: Term) -> bool:
+        return any(p.has_size for i in term.leaves for p, _ in self.leaves[i].slots.values())
+
+    def _set_space(self, relative: Sequence[int]) -> None:
         self.space = Space.of(self._parameters, relative)
 
     def only(self, terms: Sequence[Term]) -> "Covariance":
@@ -162,8 +179,7 @@ class Covariance:
         """Which elements of θ the terms depend on."""
         used = np.zeros(len(self.space.start), bool)
         for term in self.terms:
-            if term.slot is not None:
-                used[term.slot] = True
+            used[list(term.variances)] = True
             for i in term.leaves:
                 for _, at in self.leaves[i].slots.values():
                     used[at] = True
@@ -257,10 +273,10 @@ class Kernel:
 
     def weight(self, term: Term) -> float:
         """The term's variance, relative to the scale."""
-        if term.slot is None:
-            weight = np.exp(self.log_offset(term))
+        if not term.variances:
+            weight = term.unit * np.exp(self.log_offset(term))
         else:
-            weight = term.unit * np.exp(self.theta[term.slot])
+            weight = term.unit * sum(np.exp(self.theta[slot]) for slot in term.variances)
         if term.remainder_of is not None:
             weight *= 1 - self.form(term.remainder_of).matrix[0, 0]
         return weight
@@ -292,8 +308,7 @@ class Kernel:
             variance = _times(self.weight(term), self.scaling(term, rows))
             for i in term.kernels:
                 if not isinstance(self.covariance.leaves[i].structure, Correlation):
-                    part = rows.parts[self.covariance.leaves[i].part]
-                    variance = variance * self.form(i).cov(part, part)
+                    variance = variance * self.entries(i, rows, rows)
             total += variance
         return total
 
@@ -308,15 +323,22 @@ class Kernel:
         return np.array(self.cov(rows[:, None], rows[None, :]), float)
 
     def _term(self, term: Term, a: Table, b: Table) -> Array:
+        return reduce(_times, (self.entries(i, a, b) for i in term.kernels), self.frame(term, a, b))
+
+    def entries(self, leaf: int, a: Table, b: Table) -> Array:
+        """One leaf's own entries."""
+        part = self.covariance.leaves[leaf].part
+        return self.form(leaf).cov(a.parts[part], b.parts[part])
+
+    def frame(self, term: Term, a: Table, b: Table) -> Any:
+        """What multiplies the entries of a term's kernels: its weight and scaling, and 0 between groups."""
         value = _times(
             self.weight(term), _times(np.sqrt(self.scaling(term, a)), np.sqrt(self.scaling(term, b)))
         )
         if not term.kernels:
             return value * a.parts[0].same(b.parts[0])
-        for i in term.kernels:
-            part = self.covariance.leaves[i].part
+        for part in (self.covariance.leaves[i].part for i in term.kernels):
             left, right = a.parts[part], b.parts[part]
-            value = _times(value, self.form(i).cov(left, right))
             if "group" in left and not left.remember(right, "one group", _one_group):
                 value = value * left.same(right, "group")
         return value

@@ -122,6 +122,8 @@ class Parameter:
     searches: int = 1
     #: Whether the likelihood has optima so close together that a subsample cannot tell them apart.
     has_kinks: bool = False
+    #: Whether it sets the size of its term, which then needs no variance beside it.
+    has_size: bool = False
 
 
 def coefficient(tries: Sequence[float] = (), size: int | None = None, link: Link = FISHER) -> Parameter:

@@ -10,7 +10,7 @@ import numpy as np
 from ..errors import require_memory
 from ..linalg.arrays import Array, chunks
 from ..linalg.dense import BlockDiagonal, Stack, each, factor_stack, product
-from ..linalg.differences import differences, moved
+from ..linalg.differences import differences
 from ..linalg.factor import Factor
 from ..linalg.grouping import (
     argsort,
@@ -23,11 +23,10 @@ from ..linalg.grouping import (
     run_starts,
 )
 from ..sigma.covariance import Covariance, Kernel
+from ..sigma.derivatives import entry_slopes
 from ..sigma.rows import Table
 from .pieces import Expansion, Piece, Request, compress
 from .solver import Problem, Solver
-
-KERNEL_STEP = 1e-5
 
 
 @dataclass(frozen=True)
@@ -176,15 +175,14 @@ class BlockPiece(Piece):
         return False
 
     def differentiate(self, request: Request) -> Expansion:
-        at = self.covariance.at
-        steps = [[at(moved(request.theta, i, h)) for h in (KERNEL_STEP, -KERNEL_STEP)] for i in request.free]
+        kernel = self.covariance.at(request.theta)
         k, q = len(request.free), len(request.basis)
         gradient, hessian, slopes = np.zeros(k), np.zeros((k, k)), np.zeros((k, q, q))
         adjoints = []
         for batch, stack, data, which in zip(
             self.batches, self._stacks(request.theta), self.data, self.which
         ):
-            local = _Derivatives(batch, stack, data @ request.basis, which, request.weights, steps)
+            local = _Derivatives(batch, stack, data @ request.basis, which, request, kernel)
             gradient += local.gradient()
             if request.is_final:
                 hessian += local.curvature()
@@ -216,19 +214,18 @@ class _Derivatives:
     """One batch's derivatives. K is V⁻¹, and W = KZ is in the request's basis."""
 
     def __init__(
-        self, batch: Batch, stack: Stack, data: Array, which: Array, weights: Array, steps: list[list[Kernel]]
+        self, batch: Batch, stack: Stack, data: Array, which: Array, request: Request, kernel: Kernel
     ) -> None:
-        self.batch, self.stack, self.which, self.weights = batch, stack, which, weights
+        self.batch, self.stack, self.which, self.weights = batch, stack, which, request.weights
         self.whitened = stack.whiten(data, which)
         self.solved = stack.whiten(self.whitened, which, transpose=True)
         self.precision = stack.inverse()
         if not batch.present.all():
             self.precision *= batch.present[:, :, None]
         templates, m = len(batch.a), batch.present.shape[1]
-        #: V(θ + h) − V(θ − h), as (template, parameter, slot, slot).
-        self.change = np.empty((templates, len(steps), m, m))
-        for i, (up, down) in enumerate(steps):
-            np.subtract(up.cov(batch.a, batch.b), down.cov(batch.a, batch.b), out=self.change[:, i])
+        #: dV, as (template, parameter, slot, slot).
+        self.change = np.empty((templates, len(request.free), m, m))
+        entry_slopes(kernel, batch.a, batch.b, request.free, self.change.swapaxes(0, 1))
 
     def _outer(self, by_pattern: bool) -> Array:
         """WBWᵀ, summed over the blocks of each pattern, or of the whole batch."""
@@ -259,12 +256,12 @@ class _Derivatives:
         return bool((abs(self.adjoint) <= 1e-6 * size[:, :, None] * size[:, None]).all())
 
     def gradient(self) -> Array:
-        return np.einsum("tkij,tij->k", self.change, self.adjoint) / (2 * KERNEL_STEP)
+        return np.einsum("tkij,tij->k", self.change, self.adjoint)
 
     def _pushed(self, solved: Array, which: Array) -> Array:
         """dV · solved, as (block, parameter, slot, column)."""
         templates, k, m, _ = self.change.shape
-        pushed = product(each(self.change.reshape(templates, k * m, m), which), solved / (2 * KERNEL_STEP))
+        pushed = product(each(self.change.reshape(templates, k * m, m), which), solved)
         return pushed.reshape(len(solved), k, m, -1)
 
     def average_information(self) -> tuple[Array, Array]:
@@ -285,9 +282,7 @@ class _Derivatives:
         q = self.solved.shape[2]
         if templates == 1 and m * q <= 1500 and k > m:
             flat = self.solved.reshape(-1, m * q)
-            return -np.tensordot(self.change[0], (flat.T @ flat).reshape(m, q, m, q), ([1, 2], [0, 2])) / (
-                2 * KERNEL_STEP
-            )
+            return -np.tensordot(self.change[0], (flat.T @ flat).reshape(m, q, m, q), ([1, 2], [0, 2]))
         slopes = np.zeros((k, q, q))
         for part in chunks(len(self.which), k * m * (m + q), 2**19):
             solved = self.solved[part]
@@ -301,9 +296,9 @@ class _Derivatives:
         if templates == 1 and m <= 40 and k > m:
             pairs = (self.precision.reshape(-1, m * m).T @ other.reshape(-1, m * m)).reshape(m, m, m, m)
             flat = self.change.reshape(k, m * m)
-            return flat @ pairs.transpose(0, 2, 1, 3).reshape(m * m, -1) @ flat.T / (2 * KERNEL_STEP) ** 2
+            return flat @ pairs.transpose(0, 2, 1, 3).reshape(m * m, -1) @ flat.T
         pairs = [
             (product(self.precision, change), product(change, other)) for change in self.change.swapaxes(0, 1)
         ]
         left, right = (np.reshape(side, (k, -1)) for side in zip(*pairs))
-        return product(left[None], right.T[None])[0] / (2 * KERNEL_STEP) ** 2
+        return product(left[None], right.T[None])[0]

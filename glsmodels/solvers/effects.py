@@ -1,85 +1,98 @@
-"""Sums with effects that the rows of a group share, as low-rank updates of the other terms."""
+"""Effects that the rows of a group share, on top of any other forms: the base."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 import scipy
-from numpy.linalg import LinAlgError
 
 from ..errors import SigmaError
-from ..linalg.arrays import Array, Sparse
+from ..linalg.arrays import Array
 from ..linalg.factor import Factor
-from ..linalg.grouping import is_nested
+from ..linalg.grouping import Packed, is_nested
 from ..linalg.lowrank import LowRank, Nested
-from ..sigma.covariance import Covariance, Kernel, Term
 from ..sigma.forms.effects import Effects, Exchangeable
-from ..sigma.rows import Table
+from .conditioning import Conditioned, Targets
+from .crossproducts import EffectsPiece, arrange
+from .limits import LONG_EFFECTS_BLOCK
+from .loadings import Effect, scaled_loadings
+from .pieces import Piece
 from .solver import Problem, Solver
 
 
-@dataclass(frozen=True)
-class Effect:
-    """A shared term and its groups. A row that stands for several has a `loading` above 1."""
-
-    term: Term
-    groups: Array
-    is_nested: bool
-    loading: Array | float = 1.0
-
-    def at(self, kernel: Kernel, rows: Table) -> tuple[Array, float]:
-        """Each row's loading, and the variance of the effect."""
-        loading = np.ones(len(rows)) * (self.loading * np.sqrt(kernel.scaling(self.term, rows)))
-        return loading, kernel.weight(self.term) * kernel.form(self.term.kernels[0]).matrix[0, 0]
+def base_of(problem: Problem) -> Problem:
+    """The terms without their effects."""
+    shared = problem.terms_of(Effects)
+    rest = [term for term in problem.covariance.terms if term not in shared]
+    rest += [
+        replace(term, kernels=(), remainder_of=term.kernels[0]) for term in problem.terms_of(Exchangeable)
+    ]
+    if not rest:
+        raise SigmaError("Random effects alone are singular. Add + Identity().")
+    return problem.only(rest)
 
 
-def shared_effects(covariance: Covariance, rows: Table, terms: list[Term]) -> list[Effect]:
-    """The terms as crossed effects, the one with the most groups first."""
-    effects = (Effect(term, covariance.groups(rows, term), is_nested=False) for term in terms)
-    return sorted(effects, key=lambda effect: -effect.groups.max())
+class EffectsOnBase(Solver):
+    """The factor takes the nested effects from the finest up, and then the crossed ones together."""
 
-
-def loadings(effects: list[Effect], kernel: Kernel, rows: Table) -> Sparse:
-    """Z such that the effects add ZZᵀ."""
-    parts = []
-    for effect in effects:
-        loading, variance = effect.at(kernel, rows)
-        if variance < 0:
-            raise LinAlgError("a crossed effect has a negative variance")
-        parts.append(
-            scipy.sparse.csr_array((loading * np.sqrt(variance), effect.groups, np.arange(len(rows) + 1)))
-        )
-    return scipy.sparse.hstack(parts, format="csr")
-
-
-class Intercepts(Solver):
-    """A base plus effects: the nested ones from the finest up, then the crossed ones together."""
-
-    def __init__(self, problem: Problem, base: Solver, effects: list[Effect]) -> None:
+    def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
-        self.base, self.effects = base, effects
+        self.base = base_of(problem).solver()
+        effects = (Effect.of(problem, term) for term in problem.terms_of(Effects))
+        self.effects = sorted(effects, key=lambda effect: -effect.levels)
+        self.may_be_negative = bool(problem.terms_of(Exchangeable))
+
+    @cached_property
+    def nested(self) -> list[Effect]:
+        """The effects whose groups hold whole blocks of all that comes before them."""
+        nested, blocks = [], self.base.problem.blocks
+        for effect in self.effects:
+            if is_nested(blocks, effect.groups):
+                nested, blocks = [*nested, effect], effect.groups
+        is_diagonal = not (self.base.problem.correlated or self.may_be_negative)
+        return [] if is_diagonal and len(nested) < len(self.effects) else nested  # all loadings stay sparse
 
     def factor(self, theta: Array) -> Factor:
         kernel, factor = self.covariance.at(theta), self.base.factor(theta)
-        for effect in self.effects:
-            if effect.is_nested:
-                factor = Nested(factor, effect.groups, *effect.at(kernel, self.rows))
-        crossed = [effect for effect in self.effects if not effect.is_nested]
-        return LowRank(factor, loadings(crossed, kernel, self.rows).tocsc()) if crossed else factor
+        for effect in self.nested:
+            factor = Nested(factor, effect.groups, effect.loadings(kernel), effect.covariance(kernel))
+        crossed = [effect for effect in self.effects if effect not in self.nested]
+        return LowRank(factor, scaled_loadings(crossed, kernel).tocsc()) if crossed else factor
 
+    def pieces(self, z: Array) -> list[Piece]:
+        arrangement = arrange(self.problem, self.base.problem, self.effects)
+        return (
+            [EffectsPiece(self.covariance, self.base, arrangement, z)] if arrangement else super().pieces(z)
+        )
 
-def effects_on_base(problem: Problem) -> Solver:
-    covariance, shared = problem.covariance, problem.terms_of(Effects)
-    partial = problem.terms_of(Exchangeable)
-    rest = [term for term in covariance.terms if term not in shared]
-    rest += [replace(term, kernels=(), remainder_of=term.kernels[0]) for term in partial]
-    if not rest:
-        raise SigmaError("Random intercepts alone are singular. Add + Identity().")
-    base = problem.only(rest)
-    crossed = shared_effects(covariance, problem.rows, shared)
-    effects, blocks = [], base.blocks
-    for effect in crossed:
-        effects.append(replace(effect, is_nested=is_nested(blocks, effect.groups)))
-        blocks = effect.groups if effects[-1].is_nested else blocks
-    if not (base.correlated or partial or all(effect.is_nested for effect in effects)):
-        effects = crossed  # on a diagonal, all loadings stay sparse
-    return Intercepts(problem, base.solver(), effects)
+    def condition(self, targets: Targets) -> Conditioned:
+        """In long blocks: on the base alone, and then through the posterior of the effects."""
+        if self.may_be_negative or self.problem.sizes.max() <= LONG_EFFECTS_BLOCK:
+            return super().condition(targets)
+        n, joint = len(self.rows), replace(self.problem, rows=targets.joint)
+        effects = [Effect.of(joint, effect.term) for effect in self.effects]
+        is_linked = np.repeat([e.term in targets.linked.terms for e in effects], [e.size for e in effects])
+        linked = targets.linked.only(
+            [term for term in targets.linked.terms if term in self.base.covariance.terms]
+        )
+        blocks = base_of(joint).blocks
+        explained, carried = answer = targets.nothing()
+        for i, theta in enumerate(targets.thetas):
+            z = scaled_loadings(effects, self.covariance.at(theta))
+            old, new = z[:n], z[n:] @ scipy.sparse.diags_array(1.0 * is_linked)
+            factor, data = (
+                LowRank(self.base.factor(theta), old.tocsc()),
+                targets.data[:, : None if i == 0 else 0],
+            )
+            explained[i] = new.power(2).sum(axis=1)
+            if linked.terms:
+                packed, width = Packed(old, blocks[:n]), data.shape[1]
+                both = np.hstack([data, packed.dense])
+                own = self.base.condition(Targets(linked, targets.joint, blocks, both, [theta]))
+                explained[i] += own.explained[0]
+                carried[:, :width] += own.carried[:, :width]
+                new = new - packed.unpack(own.carried[:, width:], blocks[n:])
+            explained[i] -= factor.effect_variance(new)
+            if data.size:
+                carried += new @ (old.T @ factor.solve(data))
+        return answer

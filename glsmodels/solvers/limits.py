@@ -22,3 +22,15 @@ LONG_BLOCK = 100
 WIDEST_WINDOW = 300
 #: In longer blocks, new rows are conditioned through the posterior of the random effects.
 LONG_EFFECTS_BLOCK = 1000
+#: Effects beyond the largest term's are one dense matrix up to this many, whatever their pattern,
+FEW_EFFECTS = 64
+#: and a stack of dense matrices up to this many entries. Beyond, their factor is sparse.
+DENSE_EFFECTS = 40_000_000
+#: Where an evaluation touches more numbers than this, a Hessian takes one-sided differences of the gradient.
+COSTLY = 50_000
+#: Up to this many rows, a dense factor is quicker than the sparse ones for a map with gaps or noise.
+SMALL_MAP = 150
+#: An evaluation on a grid costs as much as this many steps of a dense factor: for each cell, and to start.
+CELL_COST, FIXED_COST = 2000, 2e6
+#: Groups of this many rows repay a grid each, where they do not fill a common one.
+LARGE_GROUP = 400

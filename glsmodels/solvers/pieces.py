@@ -152,7 +152,7 @@ class Whole(Smooth):
 
     def whitened(self, theta: Array) -> tuple[float, list[Array]]:
         factor = self.factor(theta)
-        return factor.logdet, [factor.whiten(self.data[0])]
+        return factor.logdet, [factor.spanning(self.data[0])]
 
 
 def compress(z: Array, rows: Array, pattern: Array) -> tuple[Array, Array]:

@@ -7,14 +7,18 @@ from ..sigma.forms.chain import Chain, Markov
 from ..sigma.forms.effects import Effects
 from ..sigma.forms.entries import Factored
 from ..sigma.forms.neighbors import Neighbors
+from ..sigma.forms.precision import Precision
 from ..sigma.rows import Table
 from . import limits
 from .blocks import Blocks
 from .chain import FirstOrder, Series
+from .crossproducts import reshaping
 from .diagonal import Independent
-from .effects import effects_on_base
+from .effects import EffectsOnBase, base_of
 from .factored import own_factor
+from .kronecker import on_grid
 from .parts import by_level, in_order
+from .precision import on_map
 from .rotation import Rotation
 from .solver import Problem, Solver
 from .windows import vecchia
@@ -50,8 +54,18 @@ def alone(form: type) -> Condition:
     return lambda problem: len(problem.covariance.terms) == 1 and problem.terms_of(form)
 
 
+def product_with_noise(problem: Problem) -> bool:
+    """One term is not diagonal: a product of forms, or copies of a map."""
+    return len(problem.correlated) == 1 and (len(problem.forms) > 1 or bool(problem.terms_of(Precision)))
+
+
 def both(first: Condition, second: Condition) -> Condition:
     return lambda problem: first(problem) and second(problem)
+
+
+def fixed_base(problem: Problem) -> bool:
+    """What lies under the effects changes only by a factor, so their cross-products are formed once."""
+    return not reshaping(problem.covariance, base_of(problem).covariance).any()
 
 
 def small_blocks(problem: Problem, count: int) -> bool:
@@ -85,15 +99,18 @@ def fixed_matrix_and_noise(problem: Problem) -> bool:
 TABLE: list[tuple[Condition, Callable[[Problem], Solver | None]]] = [
     (diagonal, Independent),
     (always, by_level),
-    (both(contains(Neighbors), has_term(Effects)), effects_on_base),
+    (both(contains(Neighbors), has_term(Effects)), EffectsOnBase),
     (contains(Neighbors), vecchia),
+    (both(has_term(Effects), fixed_base), EffectsOnBase),
     (always, in_order),  # the entries below get sorted rows
     (many_parameters_in_small_blocks, Blocks),
     (alone(Markov), FirstOrder),
     (many_small_blocks, compressed),
-    (has_term(Effects), effects_on_base),
+    (has_term(Effects), EffectsOnBase),
     (alone(Chain), Series),
     (with_noise(Factored), own_factor),
+    (has_term(Precision), on_map),
+    (product_with_noise, on_grid),
     (fixed_matrix_and_noise, Rotation),
     (always, Blocks),
 ]

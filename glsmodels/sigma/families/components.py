@@ -1,17 +1,10 @@
-"""The plain terms of a sum."""
+"""Independent rows of equal variance."""
 
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from ...data.columns import Names, name_list
-from ...errors import SigmaError
-from ..forms.effects import Effects
-from ..forms.entries import Form
-from ..parameters import column
 from ..rows import Rows
-from ..structure import Correlation, Description, Refuse, Structure
+from ..structure import Structure
 from .variance import VarianceFunction, VarIdent
 
 
@@ -30,28 +23,3 @@ class Identity(VarianceFunction):
 
     def variance(self, rows: Rows) -> Any:
         return 1.0
-
-
-@dataclass(frozen=True)
-class RandomIntercept(Correlation):
-    """An effect shared by the rows of a group: a term for sums.
-
-    Parameters
-    ----------
-    group : str or list of str
-        The grouping. A list gives the combinations, as for plots nested in blocks.
-    by : str or list of str, optional
-        Gives each level its own variance.
-    """
-
-    group: Names = column()
-
-    def form(self) -> Form:
-        return Effects(np.ones((1, 1)))
-
-    def check(self, rows: Rows, refuse: Refuse, is_alone: bool) -> None:
-        if is_alone:
-            raise SigmaError(f"A random intercept alone is singular. Write Identity() + {self}.")
-
-    def describe(self) -> Description:
-        return Description(":".join(map(str, name_list(self.group))))

@@ -8,8 +8,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from ...data.clock import visit_order
-from ...data.columns import Names
+from ...data.columns import Column, Names
+from ...data.visits import visit_order
 from ...errors import SigmaError
 from ...linalg.arrays import Array
 from ...linalg.grouping import representatives
@@ -133,6 +133,12 @@ class Toeplitz(_Visits, Correlation):
     """
 
     rho: Value = None
+
+    def sources(self, data: pd.DataFrame, new: bool = False) -> dict[str, Column]:
+        columns = super().sources(data, new)
+        return columns | {
+            "time": columns["time"].as_levels()
+        }  # a visit whose rows are dropped keeps its place
 
     def _choose(self, visits: pd.Index, used: pd.Index) -> pd.Index:
         present = np.flatnonzero(visits.isin(used))
