@@ -1,9 +1,9 @@
 """A Dask frame as a dataset: each partition is a sample of whole groups, and results add over them."""
 
-import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from operator import attrgetter, methodcaller
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,43 +12,29 @@ import pandas as pd
 from ..data.columns import name_list
 from ..data.design import Design
 from ..data.frames import read
-from ..data.partitions import Part, hashes, regroup, spanning, unite
-from ..data.selection import Selection
-from ..errors import DataError, LimitError, import_extra
+from ..data.hashes import group_hashes, key_types, require_one_type
+from ..data.partitions import SUBSET, Parts, Source, is_partitioned, schema, splits_groups, unite, with_subset
+from ..data.selection import Selection, Sources
+from ..errors import DataError, LimitError
 from ..linalg.arrays import Array
 from ..linalg.grouping import representatives
 from ..sigma.covariance import Covariance
 from ..sigma.families.known import Variances
 from ..sigma.families.variance import VarianceFunction
-from ..sigma.structure import Sources, Structure
+from ..sigma.structure import Structure
 from ..solvers.pieces import Piece
 from .likelihood import Pool
-from .sample import Sample, build
+from .sample import Sample, build, pieces_of
+
+__all__ = ["Partitions", "is_partitioned"]
 
 T = TypeVar("T")
 
 SAMPLE_ROWS = 20_000
 #: Reduced rows are fetched, and the fit goes on locally, if they hold no more numbers than this.
 LOCAL_WORK = 20_000_000
-
-
-def is_partitioned(data: Any) -> bool:
-    """Whether the data are a Dask frame, found out without importing Dask."""
-    dask = sys.modules.get("dask.dataframe")
-    return dask is not None and isinstance(data, dask.DataFrame)
-
-
-def _dask() -> Any:
-    return import_extra("dask", "dask")
-
-
-def _lazily(function: Callable, parts: list[Part]) -> list[Part]:
-    task = _dask().delayed(function, pure=False)
-    return [task(part) for part in parts]
-
-
-def _compute(function: Callable[[Any], T | None], parts: list[Part]) -> list[T]:
-    return [value for value in _dask().compute(*_lazily(function, parts)) if value is not None]
+#: How many distinct times of dropped rows a partition shows, so that empty visits keep their places.
+DROPPED_TIMES = 200
 
 
 @dataclass(frozen=True)
@@ -59,10 +45,10 @@ class _Reader:
     structures: list[Structure]
     missing: str
     covariance: Covariance | None = None
-    coefficients: Array | None = None
+    fitted: Callable[[Sample], Array] | None = None
 
     def select(self, frame: pd.DataFrame) -> Selection:
-        return Selection.of(self.design, self.structures, frame, None, self.missing)
+        return Selection.of(self.design, self.structures, frame, frame.get(SUBSET), self.missing)
 
     def sample(self, frame: pd.DataFrame) -> Sample | None:
         if not len(frame) or not len((selection := self.select(frame)).index):
@@ -71,7 +57,7 @@ class _Reader:
         sample = Sample.of(
             self.design.matrix(selection.variables, selection.index), selection, self.covariance
         )
-        return sample if self.coefficients is None else sample.following(self.coefficients)
+        return sample if self.fitted is None else sample.following(self.fitted)
 
     def apply(self, function: Callable[[Sample], T], frame: pd.DataFrame) -> T | None:
         sample = self.sample(frame)
@@ -88,34 +74,46 @@ class _Reader:
 
     def survey(self, key: list, quota: int, frame: pd.DataFrame) -> tuple[int, int, pd.DataFrame]:
         """Counts of rows, and a few whole groups that show every level, step and extreme."""
-        if not len(frame) or not len((selection := self.select(frame)).index):
-            return 0, len(frame), frame[:0]
-        n, kept = len(selection.index), selection.kept
-        rows = [np.arange(min(quota, n))]
-        labels = [column for column in selection.variables.values() if column.levels is not None]
-        labels += [own["by"] for own in selection.columns if "by" in own]
-        rows += [representatives(c.codes()) for c in labels + self.design.categories(selection.variables, n)]
-        for structure, columns in zip(self.structures, selection.columns):
-            rows += structure.witnesses(columns)
-        chosen = np.unique(np.concatenate(rows))
-        chosen = chosen if kept is None else kept[chosen]
+        if not len(frame):
+            return 0, 0, frame
+        selection = self.select(frame)
+        kept = np.arange(len(frame)) if selection.kept is None else selection.kept
+        chosen = kept[self._witnesses(selection, quota)] if len(kept) else kept
         if key:
-            groups = hashes(frame, key)
+            groups = group_hashes(frame, key)
             whole = np.flatnonzero(np.isin(groups, groups[chosen]))
             chosen = whole if len(whole) < 50 * len(chosen) else chosen
-        return n, selection.dropped, frame.iloc[chosen]
+        left_out = np.delete(np.arange(len(frame)), kept)
+        for time in (
+            own.roles()["time"] for own in self.structures if "time" in own.roles() and len(left_out)
+        ):
+            first = np.unique(group_hashes(frame.iloc[left_out], [time]), return_index=True)[1]
+            chosen = np.union1d(chosen, left_out[first[:DROPPED_TIMES]])
+        return len(kept), selection.dropped, frame.iloc[chosen]
+
+    def _witnesses(self, selection: Selection, quota: int) -> Array:
+        n, variables = len(selection.index), selection.variables
+        coded = (variables[name] for name in self.design.inputs(self.design.evaluators))
+        labels = [column for column in coded if column.levels is not None]
+        labels += [own["by"] for own in selection.columns if "by" in own]
+        rows = [representatives(column.codes()) for column in labels + self.design.categories(variables, n)]
+        for structure, columns in zip(self.structures, selection.columns):
+            rows += structure.witnesses(columns)
+        return np.unique(np.concatenate([np.arange(min(quota, n)), *rows]))
 
 
 @dataclass(frozen=True)
 class Partitions:
     """Rows that stay where Dask keeps them. `head` is a small sample that has seen all levels."""
 
-    parts: list[Part]
+    parts: Parts
     reader: _Reader
     #: Columns that are constant within each block of Σ; none if rows are independent.
     key: list
-    source: Any
+    source: Source
     head: Sample
+    #: The key of one fitted row.
+    anchor: pd.DataFrame
     nobs: int
     dropped: int
 
@@ -128,44 +126,35 @@ class Partitions:
             raise LimitError(
                 f"{design.lagged[0]} looks at other rows, maybe in other partitions. Make it a column."
             )
-        if subset is not None:
-            if not hasattr(subset, "dask"):
-                raise LimitError("With a Dask frame, subset must be a Dask Series of booleans.")
-            data = data[subset]
         reader = _Reader(design, structures, missing)
-        used = _in_use(data, reader)
-        design.memorize(partial(_chunks, reader, used))
-        parts = regroup(used, key) if key else used.to_delayed()
-        counts, dropped, shown = zip(
-            *_compute(partial(reader.survey, key, SAMPLE_ROWS // len(parts) + 50), parts)
-        )
+        source = Source(with_subset(data, subset), _in_use(schema(data), reader))
+        design.memorize(partial(source.one_by_one, reader.variables))
+        parts = source.regrouped(key)
+        counts, dropped, frames = zip(*parts.map(partial(reader.survey, key, SAMPLE_ROWS // len(parts) + 50)))
         if not sum(counts):
             raise DataError(f"There are no rows to fit: {sum(dropped):,} have missing values.")
-        head = build(design, structures, products, unite(shown), None, missing)
+        shown = unite(frames)
+        head = build(design, structures, products, shown, shown.get(SUBSET), missing)
         design.require_rowwise(head.selection.variables, head.nobs, list(design.evaluators))
-        return cls(
-            parts, replace(reader, covariance=head.covariance), key, data, head, sum(counts), sum(dropped)
-        )
+        anchor = shown.iloc[[0] if head.selection.kept is None else head.selection.kept[:1]]
+        reader = replace(reader, covariance=head.covariance)
+        return cls(parts, reader, key, source, head, anchor, sum(counts), sum(dropped))
 
     @property
     def covariance(self) -> Covariance:
         return self.head.covariance
 
     def map(self, function: Callable[[Sample], T]) -> list[T]:
-        return _compute(partial(self.reader.apply, function), self.parts)
+        return self.parts.map(partial(self.reader.apply, function))
 
-    def pool(self) -> Pool:
-        pool = _Remote(_lazily(partial(self.reader.apply, _pieces), self.parts))
-        if sum(pool.map(lambda piece: piece.work)) > LOCAL_WORK:
+    def pool(self, pieces: Callable[[Sample], list[Any]] = pieces_of) -> Pool:
+        pool = _Remote(self.parts.lazily(partial(self.reader.apply, pieces)))
+        if sum(pool.map(attrgetter("work"))) > LOCAL_WORK:
             return pool
         return Pool(pool.map(lambda piece: piece))
 
-    def following(self, coefficients: Array) -> "Partitions":
-        return replace(
-            self,
-            reader=replace(self.reader, coefficients=coefficients),
-            head=self.head.following(coefficients),
-        )
+    def following(self, fitted: Callable[[Sample], Array]) -> "Partitions":
+        return replace(self, reader=replace(self.reader, fitted=fitted), head=self.head.following(fitted))
 
     def whole(self, purpose: str) -> Sample:
         raise LimitError(
@@ -174,21 +163,15 @@ class Partitions:
         )
 
     def label(self, function: Callable[[Sample], Array], needs_groups: bool = False) -> Any:
-        parts = self.parts if needs_groups else _in_use(self.source, self.reader).to_delayed()
-        parts = _lazily(partial(self.reader.label, function), parts)
-        meta = pd.Series([], self.source._meta.index, float)
-        return import_extra("dask.dataframe", "dask").from_delayed(parts, meta=meta, verify_meta=False)
+        parts = self.parts if needs_groups else self.source
+        return parts.lazily(partial(self.reader.label, function)).series(self.source.schema.index)
 
     def clustered(self, groups: Any) -> "Partitions":
         if groups is None:
             return self
         names = name_list(groups)
-        if not all(isinstance(name, str) and name in self.source._meta.columns for name in names):
-            raise LimitError(
-                f"With a Dask frame, groups must name its columns, which are {list(self.source.columns)}."
-            )
-        parts = regroup(_in_use(self.source, self.reader, names), names)
-        if self.key and len(spanning(parts, self.key)):
+        parts = self.source.including(names).regrouped(names)
+        if self.key and splits_groups(parts, self.key):
             raise DataError(
                 f"The clusters {names} cut through Σ's groups. Use clusters that hold whole groups."
             )
@@ -196,26 +179,18 @@ class Partitions:
 
     def around(self, new: pd.DataFrame) -> Sample:
         """The groups of the new rows, and one more, so that there is always a sample."""
-        wanted = unite(
-            [self.head.frame[self.key].iloc[[_first_row(self.head)]], new.reset_index()[self.key].dropna()]
+        both = (self.anchor, new)
+        require_one_type(
+            set().union(*(key_types(rows, self.key) for rows in both)), "in the fit and the new rows"
         )
-        frames = _compute(partial(_matching, wanted.drop_duplicates()), self.parts)
-        sample = self.reader.sample(unite(frames))
+        wanted = np.concatenate([group_hashes(rows, self.key) for rows in both])
+        sample = self.reader.sample(unite(self.parts.map(partial(_matching, self.key, wanted))))
         assert sample is not None
         return sample
 
 
-def _first_row(sample: Sample) -> int:
-    return 0 if sample.selection.kept is None else int(sample.selection.kept[0])
-
-
-def _matching(wanted: pd.DataFrame, frame: pd.DataFrame) -> pd.DataFrame:
-    columns = frame if all(name in frame for name in wanted) else frame.reset_index()
-    return frame[pd.MultiIndex.from_frame(columns[list(wanted)]).isin(pd.MultiIndex.from_frame(wanted))]
-
-
-def _pieces(sample: Sample) -> list[Piece]:
-    return sample.pool().pieces
+def _matching(key: list, wanted: Array, frame: pd.DataFrame) -> pd.DataFrame:
+    return frame[np.isin(group_hashes(frame, key), wanted)]
 
 
 def _each(function: Callable[[Piece], T], pieces: list[Piece] | None) -> list[T]:
@@ -224,16 +199,16 @@ def _each(function: Callable[[Piece], T], pieces: list[Piece] | None) -> list[T]
 
 
 class _Remote(Pool):
-    """Pieces that Dask keeps, in the workers' memory or spilled to their disks."""
+    """Pieces that stay with their partitions."""
 
-    def __init__(self, parts: list[Part]) -> None:
-        self.parts = list(_dask().persist(*parts))
+    def __init__(self, parts: Parts) -> None:
+        self.parts = parts.persisted()
 
     def map(self, function: Callable[[Piece], Any]) -> list[Any]:
-        return [value for values in _compute(partial(_each, function), self.parts) for value in values]
+        return [value for values in self.parts.map(partial(_each, function)) for value in values]
 
     def rebased(self, basis: Array) -> Pool:
-        return _Remote(_lazily(partial(_each, lambda piece: piece.rebased(basis)), self.parts))
+        return _Remote(self.parts.lazily(partial(_each, methodcaller("rebased", basis))))
 
 
 def _group_key(structures: list[Structure]) -> list:
@@ -258,14 +233,13 @@ def _group_key(structures: list[Structure]) -> list:
     return common
 
 
-def _in_use(data: Any, reader: _Reader, clusters: Sequence[Any] = ()) -> Any:
-    named = [name for s in reader.structures for names in s.roles().values() for name in name_list(names)]
+def _in_use(columns: pd.DataFrame, reader: _Reader) -> list:
+    """The names of the columns that the model reads."""
+    groups = [
+        *reader.design.absorbed,
+        *(names for own in reader.structures for names in own.roles().values()),
+    ]
+    named = [name for names in groups for name in name_list(names)]
     for name in named:
-        read(data._meta, name)  # a misspelt column is an error now, not in a worker
-    names = dict.fromkeys([*reader.design.variables, *named, *clusters])
-    return data[[name for name in names if name in data.columns]]
-
-
-def _chunks(reader: _Reader, data: Any) -> Iterator[Sources]:
-    for part in data.to_delayed():
-        yield from _compute(reader.variables, [part])
+        read(columns, name)  # a misspelt column is an error now, not in a worker
+    return [*reader.design.variables, *named]

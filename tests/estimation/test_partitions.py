@@ -10,6 +10,7 @@ from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose
 
 import glsmodels as gm
+from glsmodels.data.hashes import group_hashes
 from glsmodels.estimation import partitioned, progress
 
 from ..catalogue import GROUPED, frame
@@ -170,3 +171,90 @@ def test_methods_that_need_all_rows_say_so():
             method()
     with pytest.raises(gm.GLSError, match="cut through"):
         fit.model.fit(cov_type="cluster", cov_kwds={"groups": "rater"})
+
+
+def both_with(sigma, parts, subset=lambda data: None, formula="y ~ x"):
+    lazy, data = (
+        dd.from_map(lambda part: part, parts, meta=parts[0][:0], enforce_metadata=False),
+        pd.concat(parts),
+    )
+    return [
+        gm.GLS.from_formula(formula, source, sigma, subset=subset(source)).fit() for source in (lazy, data)
+    ]
+
+
+@pytest.mark.parametrize("sigma", [gm.AR1(group="g"), gm.AR1("week", "g"), gm.Toeplitz("week", "g")], ids=str)
+def test_rows_outside_the_subset_leave_gaps(sigma):
+    data = panel().sort_values(["g", "visit"]).assign(week=lambda d: "Week " + d["visit"].astype(str))
+    fit, expected = both_with(sigma, [data[:101], data[101:]], lambda data: data["visit"] != 2)
+    assert_same(fit, expected)
+    assert str(fit.summary()) == str(expected.summary())
+    assert fit.resid.compute().index.equals(expected.resid.index)
+
+
+def test_a_visit_without_responses_in_the_last_partition():
+    data = panel().assign(week=lambda d: "Week " + d["visit"].astype(str))
+    empty = data.query("visit == 2").assign(y=np.nan)
+    assert_same(*both_with(gm.AR1("week", "g"), [data.drop(empty.index), empty]))
+
+
+@pytest.mark.parametrize(
+    ("ids", "dtypes"),
+    [
+        (lambda g: g, ["int64", "float64", "object", "category", "Int16", "int64[pyarrow]"]),
+        (lambda g: g + 10**18, ["int64", "object", "uint64", "category", "Int64"]),
+        (lambda g: "s" + g.astype(str), ["object", "string", "category"]),
+        (lambda g: pd.to_datetime(g, unit="D"), ["M8[s]", "M8[ns]", "object", "category"]),
+    ],
+)
+def test_a_group_has_one_hash_whatever_the_dtype(ids, dtypes):
+    labels = ids(pd.Series(range(50)))
+    first, *others = (group_hashes(labels.astype(dtype).to_frame("g"), ["g"]) for dtype in dtypes)
+    assert len(set(first)) == 50
+    assert all((first == other).all() for other in others)
+
+
+def test_partitions_of_different_dtypes():
+    data = panel()
+    parts = [data[:70], data[70:150].astype({"g": "Int64"}), data[150:].astype({"g": float})]
+    assert_same(*both_with(gm.AR1("visit", "g"), parts))
+    with pytest.raises(gm.DataError, match="g holds both numbers and text in the partitions"):
+        both_with(gm.AR1("visit", "g"), [data[:70], data[70:].astype({"g": str})])
+
+
+def test_a_fitted_id_in_another_type_is_no_new_group():
+    fit = both(gm.AR1("visit", "g"), panel().astype({"g": str}), "y ~ 1")[0]
+    with pytest.raises(gm.DataError, match="one type"):
+        fit.predict({"g": [7], "visit": [6]}, conditional=True)
+
+
+@pytest.mark.parametrize("sigma", [None, gm.AR1("visit", "g")], ids=str)
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda part: part[1:],
+        lambda part: part.assign(y=part["y"] + 1e-4 * (part.index == 5)),
+        lambda part: part.assign(y=part["y"].to_numpy()[::-1]),
+        lambda part: part.assign(arm=part["arm"].to_numpy()[::-1]),
+    ],
+)
+def test_a_frame_that_changes_between_passes(request, sigma, change):
+    data, changes = panel(), []
+    lazy = dd.from_map(
+        lambda part, name: changes[-1](part) if changes and 5 in part.index else part,
+        [data[:100], data[100:]],
+        name=request.node.name,  # or Dask takes it for the frame of another case
+        meta=data[:0],
+    )
+    model = gm.GLS.from_formula("y ~ x + arm", lazy, sigma)
+    changes.append(lambda part: part[::-1].assign(x=part["x"] * (1 + 1e-15)))  # as a shuffle or a sum may
+    fit = model.fit()
+    changes.append(change)
+    for step in (model.fit, fit.resid.compute):
+        with pytest.raises(gm.DataError, match=r"other rows.*persist"):
+            step()
+
+
+@pytest.mark.parametrize(("sigma", "method"), [(None, "reml"), (gm.AR1("visit", "g"), "two-step")])
+def test_absorbed_effects(sigma, method):
+    assert_same(*both(sigma, formula="y ~ x | site + rater", method=method, df="residual"))
