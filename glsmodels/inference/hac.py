@@ -99,7 +99,7 @@ def statsmodels_panel(
         groups = _stacked_series(_times(sample, time, "hac-panel").codes())
     meat = newey_west(fit, maxlags, kernel, weights_func, use_correction, time, groups)
     line = timeline(sample, time, groups)
-    count = np.count_nonzero(line.gaps == 0) * record_count(fit) // sample.nobs
+    count = int(np.sum(line.gaps == 0)) * record_count(fit) // sample.nobs
     return meat._replace(df=count - 1) if df_correction and count > 1 else meat
 
 

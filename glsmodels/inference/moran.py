@@ -26,8 +26,8 @@ def map_of(sample: Sample, neighbors: Any, on: Any) -> tuple[Sparse, Array, bool
     if on is not None:
         raise OptionError("on= names the column of areas for neighbors=, which is not given.")
     for leaf in sample.covariance.kernels:
-        if hasattr(leaf.structure, "areas"):
-            return leaf.structure.areas.weights, sample.rows.parts[leaf.part].area, leaf.structure.standardize
+        if hasattr(own := leaf.structure, "areas"):
+            return own.areas.weights, sample.rows.parts[leaf.part].area, own.standardize
     return None
 
 

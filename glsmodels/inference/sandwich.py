@@ -4,7 +4,6 @@ import inspect
 import itertools
 from collections.abc import Callable
 from functools import partial
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -26,7 +25,8 @@ from .uncertainty import Uncertainty
 
 def _heteroscedastic(power: int, is_corrected: bool, fit: Fit) -> Meat:
     parts = fit.map(partial(_row_meat, power, fit.data is fit.data.head))
-    matrix, blind = filled(fit, *map(total, zip(*parts)), always=power > 0)
+    matrix, blind = map(total, zip(*parts))
+    matrix, blind = filled(fit, matrix, blind, always=power > 0)
     correction = fit.size / (fit.df_resid or np.nan) if is_corrected else 1
     return Meat(matrix * correction, fit.df_resid, blind, "row")
 
@@ -57,7 +57,8 @@ def _adjusted_scores(rows: FittedRows, codes: Array, power: float) -> tuple[Arra
 def _clustered(fit: Fit, groups: Any = None, use_correction: bool = True, df_correction: bool = True) -> Meat:
     """Several ways add, less their intersections, as Cameron, Gelbach and Miller have it."""
     every = ways(groups, fit.data.head.frame)
-    matrix, blind, counts, nested = 0.0, 0.0, [], set()
+    matrix, blind, counts = 0.0, 0.0, []
+    nested: set[tuple[int, int]] = set()
     for size in range(1, len(every) + 1):
         for chosen in itertools.combinations(every, size):
             is_named = all(map(could_be_names, chosen))
@@ -158,6 +159,6 @@ def sandwich(fit: Fit, cov_type: str, keywords: dict[str, Any], df: float | None
         meat = MEATS[cov_type](fit, **keywords)
         return Robust(fit, meat if df is None else meat._replace(df=df))
     scale = keywords.get("scale", 1.0)
-    if not (isinstance(scale, Real) and 0 < scale < np.inf):
+    if not (isinstance(scale, int | float | np.number) and 0 < scale < np.inf):
         raise OptionError(f"scale must be a positive number, not {scale!r}.")
     return Uncertainty(fit, fit.df_resid if df is None else df, scale * np.eye(fit.solution.rank))
