@@ -40,6 +40,20 @@ def nearest(points: Array, groups: Array, targets: Array, target_groups: Array, 
     return np.where(groups[found] == target_groups[:, None], found, -1)
 
 
+def surrounding(points: Array, groups: Array, targets: Array, target_groups: Array, m: int) -> Array:
+    """For each target: the m nearest points, and the m / 2 nearest in ever coarser prefixes; padded with -1.
+
+    The nearest points may all lie in one cluster. A prefix of a coarse-to-fine order covers every cluster.
+    """
+    found, stop = [nearest(points, groups, targets, target_groups, m)], len(points) // 4
+    while stop > m / 4 * (groups.max() + 1):
+        found.append(nearest(points[:stop], groups[:stop], targets, target_groups, m // 2))
+        stop //= 4
+    sets = np.sort(np.hstack(found))
+    sets[:, 1:][sets[:, 1:] == sets[:, :-1]] = -1
+    return np.sort(sets)[:, -max((sets >= 0).sum(axis=1).max(), 1) :]
+
+
 def conditioning_sets(points: Array, groups: Array, m: int) -> Array:
     """For each point, m earlier ones: the nearest half (at least 10), and the rest from the nearest 3m.
 

@@ -24,42 +24,47 @@ from .solver import Problem, Solver
 
 @dataclass(frozen=True)
 class _Chunk:
-    """The lower triangles of some windows' matrices, and the entries that padding replaces."""
+    """Some windows, the lower triangles of their matrices, and the entries that padding replaces."""
 
+    windows: Array
     a: Table
     b: Table
     padding: Array | None
-    identity: Array
+    is_diagonal: Array
 
-    def weights(self, kernel: Kernel, m: int) -> Array:
+    def weights(self, kernel: Kernel, less: Array | None) -> Array:
         packed = kernel.cov(self.a, self.b)
-        return last_whitener_rows(
-            packed if self.padding is None else np.where(self.padding, self.identity, packed), m
-        )
+        if less is not None:
+            packed = np.array(packed)
+            packed[self.is_diagonal] -= less[self.windows]
+        if self.padding is not None:
+            packed = np.where(self.padding, self.is_diagonal[:, None], packed)
+        return last_whitener_rows(packed, len(self.windows))
 
 
-class _Regressions:
+class Regressions:
     """Regresses the last row of each window on the others."""
 
     def __init__(self, covariance: Covariance, rows: Table, windows: Array) -> None:
-        self.covariance, self.m = covariance, len(windows)
-        j, i = np.triu_indices(self.m)
+        self.covariance = covariance
+        j, i = np.triu_indices(len(windows))
         self.entries = len(i) * windows.shape[1]
         self.chunks = []
         for part in chunks(windows.shape[1], len(i), 2**17):
             empty = windows[:, part] < 0
             features = rows.take(np.where(empty, windows[-1, part], windows[:, part]))
             padding = empty[i] | empty[j] if empty.any() else None
-            self.chunks.append(_Chunk(features[i], features[j], padding, 1.0 * (i == j)[:, None]))
+            self.chunks.append(_Chunk(windows[:, part], features[i], features[j], padding, i == j))
 
-    def weights(self, theta: Array) -> Array:
+    def weights(self, theta: Array, less: Array | None = None) -> Array:
+        """The whitener's rows; of V with `less` taken off its diagonal, if that is given."""
         kernel, errors = self.covariance.at(theta), np.geterr()
         if len(self.chunks) < 4:
-            return np.hstack([chunk.weights(kernel, self.m) for chunk in self.chunks])
+            return np.hstack([chunk.weights(kernel, less) for chunk in self.chunks])
 
         def solve(chunk: _Chunk) -> Array:
             with np.errstate(**errors):
-                return chunk.weights(kernel, self.m)
+                return chunk.weights(kernel, less)
 
         with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as threads:
             return np.hstack(list(threads.map(solve, self.chunks)))
@@ -72,7 +77,7 @@ class Windows(Solver):
         super().__init__(problem)
         self.windows, self.pattern = windows, pattern
         distinct = windows if pattern is None else windows[:, representatives(pattern)]
-        self.regressions = _Regressions(self.covariance, self.rows, distinct)
+        self.regressions = Regressions(self.covariance, self.rows, distinct)
 
     def factor(self, theta: Array) -> Factor:
         weights = self.regressions.weights(theta)
@@ -89,7 +94,7 @@ class Windows(Solver):
 
 
 class _Compressed(Smooth):
-    def __init__(self, regressions: _Regressions, counts: Array, data: Array, which: Array) -> None:
+    def __init__(self, regressions: Regressions, counts: Array, data: Array, which: Array) -> None:
         self.regressions, self.covariance = regressions, regressions.covariance
         self.counts, self.size, self.data, self.which = counts, int(counts.sum()), [data], which
 

@@ -1,11 +1,9 @@
 """Correlation that falls with distance."""
 
-from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from typing import Self
 
 import numpy as np
-import scipy
 
 from ...data.columns import Names, name_list
 from ...errors import DataError, OptionError, choose, require_whole
@@ -14,65 +12,12 @@ from ...linalg.grouping import argsort, group_spans
 from ...linalg.neighbors import nearest
 from ..forms.entries import Entries, Form
 from ..forms.neighbors import Neighbors
-from ..parameters import Log, Parameter, Value, column, share
+from ..kernels import KERNELS
+from ..parameters import Linear, Log, Parameter, Value, column, share
 from ..rows import Rows
-from ..structure import Correlation, Description, Refuse, Sources, group_codes, learnt
+from ..structure import Correlation, Description, Refuse, Report, Sources, group_codes, learnt
 
 EARTH_RADIUS = 6371.0088  # the mean radius, in km
-
-
-def _exponential(u: Array) -> Array:
-    return np.exp(np.negative(u, out=u), out=u)
-
-
-def _spherical(u: Array) -> Array:
-    u = np.minimum(u, 1, out=u)
-    return 1 - u * (1.5 - 0.5 * u * u)
-
-
-def _matern(u: Array, smoothness: float) -> Array:
-    if smoothness == 0.5:
-        return _exponential(u)
-    u *= np.sqrt(2 * smoothness)
-    if smoothness in (1.5, 2.5):
-        return (1 + u + (smoothness == 2.5) / 3 * u * u) * _exponential(u)
-
-    def log_kernel(u: Array) -> Array:
-        constant = (1 - smoothness) * np.log(2) - scipy.special.gammaln(smoothness)
-        return np.minimum(constant + smoothness * np.log(u) + np.log(scipy.special.kve(smoothness, u)), u)
-
-    apart = u > 0
-    u = np.clip(u, u.min(where=apart, initial=1.0), 1e3)
-    if u.size < 20_000:
-        return np.where(apart, np.exp(log_kernel(u) - u), 1.0)
-    return np.where(apart, np.exp(_tabulated(log_kernel, u) - u), 1.0)
-
-
-def _tabulated(function: Callable[[Array], Array], u: Array) -> Array:
-    """A slow function that is smooth in log u, by cubic interpolation to about 1e-12."""
-    place = np.log(u) * 512
-    first = np.floor(place.min())
-    place -= first
-    cell = place.astype(np.intp)
-    place -= cell
-    values = function(np.exp((first + np.arange(-1, cell.max() + 3)) / 512))
-    a, b, c, d = values[:-3], values[1:-2], values[2:-1], values[3:]
-    out = ((d - a) / 6 + (b - c) / 2)[cell]
-    for coefficients in ((a + c) / 2 - b, c - b / 2 - a / 3 - d / 6, b):
-        out *= place
-        out += coefficients[cell]
-    return out
-
-
-#: Each takes distances in units of the range, and may overwrite them.
-KERNELS: dict[str, Callable[..., Array]] = {
-    "exponential": _exponential,
-    "gaussian": lambda u: _exponential(np.square(u, out=u)),
-    "spherical": _spherical,
-    "linear": lambda u: np.maximum(1 - u, 0),
-    "rational_quadratic": lambda u: 1 / (1 + u * u),
-    "matern": _matern,
-}
 
 
 @dataclass(frozen=True)
@@ -96,8 +41,12 @@ class Spatial(Correlation):
     neighbors : int, optional
         Use Vecchia's approximation, which conditions each point on this many others and takes time
         linear in n. By default the fit is exact.
-    range, smoothness : float, optional
-        Fix the range, and the Matérn kernel's ν.
+    anisotropy : bool, default False
+        In two dimensions, let the range depend on the direction. It is longest, `range`, at `angle`
+        degrees anticlockwise from the first coordinate's axis, and `ratio` times that across.
+    range, smoothness, ratio, angle : float, optional
+        Fix the range, the Matérn kernel's ν, and the anisotropy. If `range` or `angle` is fixed,
+        the ratio may exceed 1.
     by : str or list of str, optional
         Gives each level its own parameters and variance.
     """
@@ -109,12 +58,17 @@ class Spatial(Correlation):
     metric: str = "euclidean"
     neighbors: int | None = None
     _: KW_ONLY
+    anisotropy: bool = False
     range: Value = None
     smoothness: Value = None
+    ratio: Value = None
+    angle: Value = None
     extent: float = learnt()
     #: The distance between neighbours, and across most points: less than the extent if they lie in clumps.
     spacing: float = learnt()
     bulk: float = learnt()
+    #: Whether the two axes of anisotropy can trade places, as none of their parameters is fixed.
+    can_turn: bool = learnt()
 
     def __post_init__(self) -> None:
         vars(self).update(
@@ -126,22 +80,69 @@ class Spatial(Correlation):
             raise OptionError("smoothness= belongs to kernel='matern'.")
         if self.metric == "haversine" and len(name_list(self.coords)) != 2:
             raise OptionError("metric='haversine' takes two coordinates: longitude, then latitude.")
+        if not self.anisotropy and (self.ratio is not None or self.angle is not None):
+            raise OptionError("ratio= and angle= belong to anisotropy=True.")
+        if self.anisotropy and (self.metric == "haversine" or len(name_list(self.coords)) != 2):
+            raise OptionError(
+                "anisotropy=True needs two coordinates on a plane, in the same units. "
+                "Project longitude and latitude first."
+            )
         if self.neighbors is not None:
             require_whole("neighbors", self.neighbors, least=1)
 
     def form(self) -> Form:
-        return Neighbors(self.cov, count=self.neighbors) if self.neighbors else Entries(self.cov)
+        if self.neighbors:
+            return Neighbors(self.cov, self._slopes, count=self.neighbors, points=self._points)
+        return Entries(self.cov, self._slopes)
 
     def cov(self, a: Rows, b: Rows) -> Array:
-        shape = (self.smoothness,) if self.kernel == "matern" else ()
-        correlation = KERNELS[self.kernel](self.distance(a, b) * (1 / self.range), *shape)
+        correlation = KERNELS[self.kernel].value(self._in_ranges(a, b), *self._shape)
         if self.nugget:
             correlation *= 1 - self.nugget
             np.copyto(correlation, 1.0, where=a.same(b))
         return correlation
 
+    def _slopes(self, name: str, tangents: Array, a: Rows, b: Rows) -> Array | None:
+        kernel = KERNELS[self.kernel]
+        if name == "nugget":
+            slope, factor = kernel.value(self._in_ranges(a, b), *self._shape), -1.0
+            np.copyto(slope, 0.0, where=a.same(b))
+            return np.multiply.outer(factor * tangents, slope)
+        stretch = None if name == "smoothness" else kernel.slope(self._in_ranges(a, b), *self._shape)
+        if stretch is None:
+            return None
+        factor = 1 - (self.nugget or 0.0)
+        if name == "range":
+            return np.multiply.outer(factor / self.range * tangents, stretch)
+        along, across = self._turned(*_offsets(a, b))
+        stretch *= across / np.maximum(along * along + across * across, 1e-300)
+        if name == "ratio":
+            return np.multiply.outer(factor / self.ratio * tangents, stretch * across)
+        return np.multiply.outer(factor * np.radians(1 / self.ratio - self.ratio) * tangents, stretch * along)
+
+    @property
+    def _shape(self) -> tuple[float, ...]:
+        return (self.smoothness,) if self.kernel == "matern" else ()
+
+    def _in_ranges(self, a: Rows, b: Rows) -> Array:
+        """The distance between rows, in units of the range in their direction."""
+        if not self.anisotropy:
+            return self.distance(a, b) * (1 / self.range)
+        along, across = self._turned(*_offsets(a, b))
+        along *= along
+        along += np.square(across, out=across)
+        return np.sqrt(along, out=along)
+
+    def _turned(self, x: Array, y: Array) -> tuple[Array, Array]:
+        """Coordinates along `angle` and across it, each in units of its range."""
+        cos, sin = np.cos(np.radians(self.angle)) / self.range, np.sin(np.radians(self.angle)) / self.range
+        return cos * x + sin * y, cos / self.ratio * y - sin / self.ratio * x
+
+    def _points(self, rows: Rows) -> Array:
+        return np.column_stack(self._turned(*rows.coords.T)) if self.anisotropy else rows.coords
+
     def distance(self, a: Rows, b: Rows) -> Array:
-        """The distance between rows."""
+        """The distance between rows, in the data's units."""
         return a.remember(b, "distance", self._distance)
 
     def _distance(self, a: Rows, b: Rows) -> Array:
@@ -179,29 +180,30 @@ class Spatial(Correlation):
             extent, 1.5 * spacing * np.bincount(groups).max() ** (1 / columns["coords"].values.shape[1])
         )
         nugget = None if self.nugget is True or self.nugget is np.True_ else self.nugget
-        return self._replace(extent=extent, spacing=spacing, bulk=bulk, nugget=nugget)
+        can_turn = self.anisotropy and all(value is None for value in (self.range, self.ratio, self.angle))
+        return self._replace(extent=extent, spacing=spacing, bulk=bulk, nugget=nugget, can_turn=can_turn)
 
     def check(self, rows: Rows, refuse: Refuse, is_alone: bool) -> None:
         if is_alone and self.nugget is not None and not self.nugget:
             refuse(rows.coords, "Two rows at one place make Σ singular. Pass nugget=True.")
 
     @property
-    def has_kinks(self) -> bool:
-        return self.kernel in ("spherical", "linear")  # finite support puts a kink at every distance
+    def _has_kinks(self) -> bool:
+        return KERNELS[self.kernel].has_kinks
 
     def parameters(self) -> dict[str, Parameter]:
         shortest, widest = np.log(self.spacing / self.extent), np.log(self.bulk / self.extent)
         tries = (
             np.linspace(shortest - 1, widest + 0.7, 40)
-            if self.has_kinks
+            if self._has_kinks
             else np.linspace(shortest - 2, widest, 7)
         )
         tries = np.append(
-            tries, np.linspace(widest, 0, min(int(-widest * (4 if self.has_kinks else 1)), 10) + 1)[1:]
+            tries, np.linspace(widest, 0, min(int(-widest * (4 if self._has_kinks else 1)), 10) + 1)[1:]
         )
         # Many short series can show a range far beyond their own length; one field cannot.
         edges = (shortest - 12, np.log(100 if self.group is None else 10_000))
-        searches = 8 if self.has_kinks else 2
+        searches = 8 if self._has_kinks else 2
         out = {
             "range": Parameter(
                 Log(self.extent),
@@ -209,16 +211,34 @@ class Spatial(Correlation):
                 edges,
                 tuple(tries),
                 searches=searches,
-                has_kinks=self.has_kinks,
+                has_kinks=self._has_kinks,
             )
         }
         if self.nugget is not False:
-            out["nugget"] = share(0.2, (0.02, 0.15, 0.4, 0.7) if self.has_kinks else (0.05, 0.3, 0.7))
+            out["nugget"] = share(0.2, (0.02, 0.15, 0.4, 0.7) if self._has_kinks else (0.05, 0.3, 0.7))
         if self.kernel == "matern":
             out["smoothness"] = Parameter(Log(), 0.0, (np.log(0.02), np.log(30)))
+        if self.anisotropy:
+            # The ratio may pass through 1, where the angle has no effect and a search would stall.
+            turns = np.pi / 4 * np.arange(4)
+            out["ratio"] = Parameter(Log(), 0.0, (-7.0, 7.0), (-0.7,) if self.angle is None else (-0.7, 0.7))
+            out["angle"] = Parameter(Linear(180 / np.pi), 0.0, (-1e6, 1e6), tuple(turns))
         return out
+
+    def report(self, variance: float) -> Report:
+        if not self.anisotropy:
+            return super().report(variance)
+        shown = self
+        if self.can_turn and self.ratio > 1:
+            shown = self._replace(range=self.range * self.ratio, ratio=1 / self.ratio, angle=self.angle + 90)
+        return Correlation.report(shown._replace(angle=shown.angle % 180), variance)
 
     def describe(self) -> Description:
         notes = {"Distance": "great circle, km"} if self.metric == "haversine" else {}
         notes |= {"Approximation": f"Vecchia, {self.neighbors} neighbors"} if self.neighbors else {}
         return Description("Spatial", notes)
+
+
+def _offsets(a: Rows, b: Rows) -> tuple[Array, Array]:
+    x, y = a.remember(b, "offsets", lambda a, b: np.moveaxis(a.coords - b.coords, -1, 0).copy())
+    return x, y
