@@ -1,11 +1,13 @@
 """statsmodels' numbers, on its own data sets."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
-from statsmodels.stats import diagnostic, stattools
+from pandas.testing import assert_frame_equal
+from statsmodels.stats import diagnostic, sandwich_covariance, stattools
 
 import glsmodels as gm
 
@@ -21,7 +23,8 @@ CASES = [
 ]
 SAME = (
     "params bse tvalues pvalues normalized_cov_params scale ssr ess nobs df_model df_resid rsquared "
-    "rsquared_adj fvalue f_pvalue llf fittedvalues resid wresid"
+    "rsquared_adj fvalue f_pvalue llf fittedvalues resid wresid mse_model mse_resid mse_total centered_tss "
+    "uncentered_tss HC0_se HC1_se HC2_se HC3_se cov_HC0 cov_HC3 k_constant use_t"
 )
 
 
@@ -37,7 +40,7 @@ def pair(kind, formula, data, **options):
         "GLS": {"sigma": autoregressive(len(data), 0.5) * np.outer(weights, weights)},
     }[kind]
     theirs = getattr(smf, kind.lower())(formula, data, **extra).fit(use_t=True, **options)
-    return getattr(gm, kind).from_formula(formula, data, **extra).fit(**options), theirs
+    return getattr(gm, kind.lower())(formula, data, **extra).fit(**options), theirs
 
 
 @pytest.mark.parametrize("kind", ["OLS", "WLS", "GLS"])
@@ -50,6 +53,14 @@ def test_results(kind, formula, data):
     close(ours.conf_int(0.1), theirs.conf_int(0.1))
     close(ours.cov_params(), theirs.cov_params())
     close([ours.aic, ours.bic], [theirs.aic + 2, theirs.bic + np.log(len(data))])
+    close(ours.condition_number, np.linalg.cond(theirs.model.wexog))
+    close(ours.eigenvals, theirs.eigenvals)
+    for name in ("aic", "aicc", "bic", "hqic"):
+        close(ours.info_criteria(name, dk_params=-1), theirs.info_criteria(name))
+    close(ours.aicc, theirs.info_criteria("aicc", dk_params=1))
+    for name in ("nobs", "rank", "k_constant", "df_model", "df_resid", "wexog", "wendog"):
+        close(getattr(ours.model, name), getattr(theirs.model, name))
+    close(ours.model.predict(ours.params), theirs.fittedvalues)
     weights = {} if kind == "OLS" else {"weights": np.arange(1.0, 6)}
     close(*(fit.get_prediction(data[:5], **weights).summary_frame() for fit in (ours, theirs)))
 
@@ -108,3 +119,114 @@ def test_diagnostics_and_influence():
         "dfbetas",
     ):
         close(getattr(ours.get_influence(), name), getattr(theirs.get_influence(), name))
+
+
+@pytest.mark.parametrize("use_t", [True, False])
+def test_another_covariance_after_the_fit(use_t):
+    ours, theirs = (
+        fit.get_robustcov_results("cluster", groups=FIRM, use_t=use_t)
+        for fit in pair("WLS", "invest ~ value + capital", GRUNFELD)
+    )
+    for name in ("bse", "pvalues", "use_t"):
+        close(getattr(ours, name), getattr(theirs, name))
+    assert ours.df_resid_inference == (theirs.df_resid_inference if use_t else np.inf)
+    close(sandwich_covariance.cov_cluster(ours, FIRM), theirs.cov_params())
+    close(ours.model.weights, theirs.model.weights)
+
+
+@pytest.mark.parametrize("kind", ["OLS", "WLS", "GLS"])
+def test_nested_models(kind):
+    large, small = pair(kind, *CASES[0]), pair(kind, "STACKLOSS ~ AIRFLOW", STACKLOSS)
+    for name in ("compare_f_test", "compare_lr_test"):
+        close(*(tuple(getattr(full, name)(restricted)) for full, restricted in zip(large, small)))
+        with pytest.raises(gm.OptionError, match="nested"):
+            getattr(small[0], name)(large[0])
+    with pytest.warns(gm.GLSWarning, match="HC1"):
+        large[0].get_robustcov_results().compare_f_test(small[0])
+
+
+def test_nested_models_with_an_estimated_sigma():
+    large, small = (
+        gm.gls(formula, STACKLOSS, gm.AR1()).fit() for formula in (CASES[0][0], "STACKLOSS ~ AIRFLOW")
+    )
+    close(large.compare_lr_test(small).statistic, 2 * (large.model.fit("ml").llf - small.model.fit("ml").llf))
+    with pytest.raises(gm.OptionError, match="f_test"):
+        large.compare_f_test(small)
+    with pytest.raises(gm.OptionError, match="fitted"):
+        large.model.whiten(large.resid)
+    assert (large.model.df_resid, hasattr(large.model, "weights")) == (17, False)
+
+
+def test_sums_of_squares_need_the_same_sigma():
+    with pytest.raises(gm.OptionError, match="one Σ"):
+        pair("WLS", *CASES[0])[0].compare_f_test(gm.ols("STACKLOSS ~ 1", STACKLOSS).fit())
+
+
+@pytest.mark.parametrize("options", [{}, {"skip_single": True, "combine_terms": ["value"]}])
+def test_terms(options):
+    ours, theirs = (
+        fit.wald_test_terms(scalar=True, **options) for fit in pair("OLS", "invest ~ firm * value", GRUNFELD)
+    )
+    assert_frame_equal(ours.summary_frame(), theirs.summary_frame(), check_dtype=False)
+
+
+@pytest.mark.parametrize("method", ["bonf", "sidak", "holm", "fdr_bh"])
+def test_outliers(method):
+    for options in ({}, {"order": True, "cutoff": 0.9}):
+        assert_frame_equal(*(fit.outlier_test(method, **options) for fit in pair("OLS", *CASES[0])))
+
+
+@pytest.mark.parametrize(("hasconst", "prepend"), [(None, True), (True, True), (False, True), (True, False)])
+def test_hasconst(hasconst, prepend):
+    y, x = STACKLOSS["STACKLOSS"], STACKLOSS[["AIRFLOW", "ACIDCONC"]]
+    x = sm.add_constant(x) if prepend else x
+    ours, theirs = (package.OLS(y, x, hasconst=hasconst).fit(method="qr") for package in (gm, sm))
+    for name in ("params", "rsquared", "rsquared_adj", "df_model", "ess"):
+        close(getattr(ours, name), getattr(theirs, name))
+    assert ours.model.df_model == theirs.model.df_model
+
+
+@pytest.mark.parametrize("options", [{}, {"prepend": False}, {"has_constant": "add"}])
+@pytest.mark.parametrize(
+    "data",
+    [
+        [1, 2, 4],
+        np.eye(3),
+        np.ones((3, 2)),
+        np.zeros(3),
+        STACKLOSS,
+        STACKLOSS["AIRFLOW"],
+        STACKLOSS.assign(k=2),
+    ],
+)
+def test_add_constant(data, options):
+    ours, theirs = gm.add_constant(data, **options), sm.add_constant(data, **options)
+    assert type(ours) is type(theirs)
+    assert_frame_equal(pd.DataFrame(ours), pd.DataFrame(theirs), check_dtype=False)
+
+
+def test_rows_of_weight_zero_are_no_observations():
+    weights = np.arange(21) % 4
+    ours = gm.wls(*CASES[0], weights=weights).fit()
+    close(ours.params, smf.wls(*CASES[0], weights=weights).fit().params)
+    close(ours.bse, smf.wls(CASES[0][0], STACKLOSS[weights > 0], weights=weights[weights > 0]).fit().bse)
+    assert "15 used, 6 dropped" in str(ours.summary())
+
+
+def test_degrees_of_freedom_cannot_be_set():
+    model = gm.ols(*CASES[0])
+    with pytest.warns(gm.GLSWarning, match="stays 3"):
+        model.df_model += 1
+    with pytest.raises(gm.OptionError, match="absorb"):
+        model.df_resid -= 5
+
+
+def test_the_manuals_other_rows():
+    """Its table pairs these calls, whose names differ."""
+    formula, sigma = "invest ~ value + capital", gm.Identity() + gm.RandomIntercept("firm")
+    data = GRUNFELD.assign(invest=GRUNFELD["invest"] / 100)
+    ours, theirs = gm.gls(formula, data, sigma).fit(), smf.mixedlm(formula, data, groups="firm").fit()
+    assert_allclose(ours.params, theirs.fe_params, rtol=1e-4)
+    assert_allclose([ours.llf_reml, ours.scale], [theirs.llf, theirs.scale], rtol=1e-4)
+    ours, theirs = pair("OLS", "invest ~ firm * value", GRUNFELD)
+    close(ours.anova(2)["F"], sm.stats.anova_lm(theirs, typ=2)["F"][:-1])

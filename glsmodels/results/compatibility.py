@@ -84,6 +84,11 @@ class Compatibility(Coefficients, Measures, Checks):
         return not np.isinf(self._uncertainty.fixed_df)
 
     @property
+    def df_resid_inference(self) -> float:
+        """The degrees of freedom that all tests share, such as clusters − 1; NaN if each has its own."""
+        return self._uncertainty.fixed_df
+
+    @property
     def centered_tss(self) -> float:
         """The whitened sum of squares of y about its generalized mean."""
         return self._overall.centered_tss

@@ -14,7 +14,7 @@ from .base import Base
 class Measures(Base):
     @cached_property
     def _overall(self) -> Overall:
-        return Overall(self._uncertainty, self.model._design)
+        return Overall(self._uncertainty, self.model._design, self.model.hasconst)
 
     @property
     def nobs(self) -> int:

@@ -1,7 +1,9 @@
 """Tables and plots."""
 
 import html
+import io
 import re
+from contextlib import redirect_stdout
 from html.parser import HTMLParser
 
 import numpy as np
@@ -65,6 +67,49 @@ def test_extreme_estimates_fit_the_width():
         assert abs(shown - fit.params[name]) < min(0.1 * fit.bse[name], 1e-3 * abs(shown))
 
 
+def test_a_precise_estimate_shows_the_digits_of_its_error():
+    data = frame().eval("y = 10973731.56816 + 1e-4 * x")
+    fit = gm.OLS.from_formula("y ~ 1", data).fit()
+    row = re.search(r"^Intercept\s+(.*)", str(fit.summary()), re.MULTILINE).group(1).split()
+    wanted = [fit.params.iloc[0], *fit.conf_int().iloc[0]]
+    assert_allclose([float(row[i]) for i in (0, -2, -1)], wanted, rtol=0, atol=0.1 * fit.bse.iloc[0])
+    shown = re.search(r"^Intercept\s+([\d.]+)", str(gm.summary_table([fit])), re.MULTILINE).group(1)
+    assert abs(float(shown) - wanted[0]) < fit.bse.iloc[0]
+
+
+@pytest.mark.filterwarnings("ignore::glsmodels.EstimabilityWarning")
+def test_collinear_arrays():
+    x = np.array([0.0, 0, 1, 1])
+    summary = gm.OLS([1, 3, 6, 10], np.column_stack([np.ones(4), x, x**2])).fit().summary()
+    assert re.search(r"^x1 \+ x2 +6.000 +2.236", str(summary), re.MULTILINE)
+    assert summary.notes == ["X has rank 2 of 3. Not estimable: 'x1', 'x2'."]
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "ascii", "cp932"])
+def test_a_console_that_is_not_utf8(encoding):
+    data = frame().replace({"arm": {"b": "żółć"}})
+    fit = gm.GLS.from_formula("y ~ arm", data, gm.Known("v", exact=True) + gm.Identity()).fit()
+    with redirect_stdout(io.TextIOWrapper(io.BytesIO(), encoding)) as console:
+        print(fit.summary(), fit.summary().as_text(), gm.summary_table([fit]), flush=True)
+    text = console.buffer.getvalue().decode(encoding)
+    assert re.search(r"^Formula: y ~ arm\nSigma:   Known", text, re.MULTILINE)
+    assert "tau^2" in text
+    assert r"arm[T.\u017c" in text
+
+
+def test_other_names_and_a_slim_summary():
+    fit = fitted("ar1")
+    summary = fit.summary(yname="Score", xname=["a", "b", "c"], title="Trial", slim=True)
+    assert (summary.title, summary.tables[0].rows[0], len(summary.tables)) == (
+        "Trial",
+        ("Response", "Score"),
+        2,
+    )
+    assert [line[0] for line in str(summary.tables[1]).splitlines()[2:]] == ["a", "b", "c"]
+    with pytest.raises(gm.OptionError, match="3 coefficients"):
+        fit.summary(xname=["a"])
+
+
 def test_an_unstructured_sigma_reads_as_a_matrix():
     fit = gm.GLS.from_formula("y ~ x", frame(60, 12), gm.Unstructured("visit", "g")).fit()
     text, values = str(fit.summary()), fit.sigma_params
@@ -98,3 +143,10 @@ def test_the_plot_of_means():
     ax = means.plot(Figure().subplots())
     assert (ax.get_xlabel(), ax.get_legend().get_title().get_text()) == ("visit", "arm")
     assert_allclose(np.array(ax.containers[1].lines[0].get_ydata(), float), means.effect[5:])
+
+
+def test_the_plot_of_means_on_the_scale_of_the_response():
+    means = gm.OLS.from_formula("log(y) ~ arm", frame()).fit().marginal_means("arm")
+    ax = means.plot(Figure().subplots(), scale="response")
+    assert ax.get_ylabel() == "y"
+    assert_allclose(np.array(ax.containers[0].lines[0].get_ydata(), float), np.exp(means.effect))
