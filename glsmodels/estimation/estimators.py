@@ -25,7 +25,9 @@ from .mean import Constraints, Fitted, Mean
 from .newton import descend
 from .progress import Progress
 from .sample import Dataset, Sample, pieces_of
-from .search import best_optimum, guess
+from .search import best_optimum
+from .stacked import Stacked
+from .starts import guess
 
 T = TypeVar("T")
 
@@ -72,10 +74,30 @@ def _fit(
     data: Dataset, constraints: Constraints | None, method: str, search: Search, start: Array | None
 ) -> Fit:
     with np.errstate(all="ignore"):
+        if isinstance(data, Stacked):
+            return _system(data, constraints, method, search, start)
         mean = Mean.of(data, constraints)
         if method == "two-step":
             return _two_steps(data, mean, search, start)
         return (_fixed_point if data.covariance.uses_fitted else _fit_once)(data, mean, method, search, start)
+
+
+def _system(
+    data: Stacked, constraints: Constraints | None, method: str, search: Search, start: Array | None
+) -> Fit:
+    """The same on a system's reduced rows. In two steps, its whole covariance is settled by the first."""
+    rows = data.reduced
+    mean = Mean.of(rows, constraints)
+    if method != "two-step":
+        return replace(_fit_once(rows, mean, method, search, start), data=data)
+    fit = _two_steps(rows, mean, _moments if data.is_plain else search, start)
+    assert fit.likelihood is not None
+    return replace(fit, data=data, held_scale=fit.likelihood.solution(fit.theta)[1].rss / data.nobs)
+
+
+def _moments(likelihood: Likelihood, sample: Sample, coefficients: Array, start: Array | None) -> Point:
+    """A free covariance's first guess, EᵀE, is the optimum already."""
+    return _stay(likelihood, sample, coefficients, guess(sample, coefficients))
 
 
 def _search(

@@ -53,11 +53,15 @@ class FittedRows:
 
     @property
     def fitted(self) -> Array:
-        return self.sample.z[:, -1] - self.residual if self.absorbed else self.x @ self.solution.coefficients
+        if self.absorbed:
+            return self.sample.z[:, -1] - self.residual
+        return self.sample.fitted(self.solution.coefficients)
 
     @property
     def residual(self) -> Array:
-        return self.z @ np.append(-self.solution.coefficients, 1)
+        if self.absorbed:
+            return self.z @ np.append(-self.solution.coefficients, 1)
+        return self.sample.residual(self.solution.coefficients)
 
     @cached_property
     def whitened_residual(self) -> Array:

@@ -137,6 +137,9 @@ class Sample:
         z[:, -1] = y
         return self.with_matrix(z)
 
+    def fitted(self, coefficients: Array) -> Array:
+        return self.z[:, :-1] @ coefficients
+
     def residual(self, coefficients: Array) -> Array:
         return self.z @ np.append(-coefficients, 1)
 

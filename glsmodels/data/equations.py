@@ -1,0 +1,120 @@
+"""The formulas of a system of equations, read on the rows that are complete in all of them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..errors import FormulaError, listing
+from ..linalg.arrays import Array
+from .coding import Block, Coding
+from .design import Columns, Design
+from .formula import parse
+from .selection import Reader, Selection
+
+#: The columns that tell Σ the equation of a stacked row, and the row of the data that it came from.
+EQUATION, RECORD = "system's equation", "system's row"
+
+
+class SystemDesign:
+    """A design for each equation. Side by side, their columns are the system's coefficients."""
+
+    is_labelled = True
+    absorbed, random = (), ()
+
+    def __init__(self, formulas: Any, data: pd.DataFrame, namespace: Mapping[str, Any]) -> None:
+        if not isinstance(formulas, Mapping) or len(formulas) < 2:
+            raise FormulaError(
+                "A system needs a dict of two or more formulas by name, as in "
+                "{'demand': 'q ~ price + income', 'supply': 'q ~ price + cost'}."
+            )
+        self.equations = pd.Index([str(name) for name in formulas])
+        self.designs = [Design(parse(text, data.columns), data, namespace) for text in formulas.values()]
+        for name, design in zip(self.equations, self.designs):
+            if design.absorbed or design.random:
+                raise FormulaError(
+                    f"The equation {name!r} has a |. In a system, write a factor's effects as C(firm), or "
+                    "share random ones among the equations with sigma=RandomIntercept('firm') + Identity()."
+                )
+        self.formula = "; ".join(f"{name}: {own.formula}" for name, own in zip(self.equations, self.designs))
+        self.response = ", ".join(design.response for design in self.designs)
+
+    def select(
+        self, structures: Sequence[Reader], data: pd.DataFrame, subset: Any, missing: str
+    ) -> list[Selection]:
+        """Each equation's variables, on the rows that no equation loses."""
+        own = [Selection.of(design, structures, data, subset, missing) for design in self.designs]
+        if not any(selection.dropped for selection in own):
+            return own
+        uses = np.zeros(len(data), int)
+        for selection in own:
+            uses[slice(None) if selection.kept is None else selection.kept] += 1
+        is_kept = uses == len(own)
+        dropped = len(own[0].index) + own[0].dropped - int(is_kept.sum())
+        incomplete = list(dict.fromkeys(name for selection in own for name in selection.incomplete))
+        return [
+            replace(
+                Selection.of(design, structures, data, is_kept, missing),
+                dropped=dropped,
+                incomplete=incomplete,
+            )
+            for design in self.designs
+        ]
+
+    def table(self, selections: list[Selection]) -> tuple[Array, list[Array]]:
+        """The distinct columns of all equations, and where each equation's [X y] is among them."""
+        columns: dict[tuple[str, bool], Array] = {}
+        places = []
+        for design, selection in zip(self.designs, selections):
+            z = design.matrix(selection.variables, selection.index)
+            keys = [*((name, False) for name in design.names), (design.response, True)]
+            columns |= {key: column for key, column in zip(keys, z.T) if key not in columns}
+            position = dict(zip(columns, range(len(columns))))
+            places.append(np.array([position[key] for key in keys]))
+        self._name_coefficients()
+        return np.array(list(columns.values())).T, places
+
+    def _name_coefficients(self) -> None:
+        widths = accumulate((len(design.names) for design in self.designs), initial=0)
+        #: The coefficients of each equation.
+        self.slices = [slice(*ends) for ends in pairwise(widths)]
+        self.names, blocks = [], []
+        for name, design, own in zip(self.equations, self.designs, self.slices):
+            self.names += [f"{name}_{column}" for column in design.names]
+            for block in design.coding.blocks:
+                columns = slice(own.start + block.columns.start, own.start + block.columns.stop)
+                blocks.append(Block((f"{name}_{':'.join(block.term) or 'Intercept'}",), columns, {}))
+        if (repeated := pd.Index(self.names).duplicated()).any():
+            raise FormulaError(
+                f"Two equations give a coefficient the name {listing(np.array(self.names)[repeated].tolist())}. "
+                "Rename one of the equations."
+            )
+        self.coding = Coding(tuple(self.names), tuple(blocks))
+        self.terms = tuple(dict.fromkeys(block.term for block in blocks))
+
+    @property
+    def intercepts(self) -> list[int]:
+        """The positions of the equations' intercepts."""
+        return [own.start for design, own in zip(self.designs, self.slices) if () in design.terms]
+
+
+class EquationDesign:
+    """One equation's design, which codes new rows with zeros for the other equations' coefficients."""
+
+    def __init__(self, system: SystemDesign, position: int) -> None:
+        self._design, self._position = system.designs[position], position
+        self.names, self._columns = system.names, system.slices[position]
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "_design"), name)
+
+    def frame(self, exog: Any, data: Any) -> pd.DataFrame:
+        return self._design.frame(exog, data).assign(**{EQUATION: self._position, RECORD: -1})
+
+    def matrix(self, columns: Columns, index: pd.Index, response: bool) -> Array:
+        x = np.zeros((len(index), len(self.names)))
+        x[:, self._columns] = self._design.matrix(columns, index, response)
+        return x
