@@ -11,12 +11,13 @@ from ..estimation.sample import Sample
 from ..linalg.arrays import Array
 from ..linalg.lstsq import independent_columns, triangle
 from .distributions import chi2_pvalue
+from .panels import lies_within
 
 
 def information_criteria(fit: Fit, is_restricted: bool) -> tuple[float, float]:
     """AIC and BIC, counting every estimated parameter."""
     deviance, count = -2 * fit.loglikelihood(is_restricted), fit.parameter_count
-    size = fit.df_resid if is_restricted else fit.data.nobs
+    size = fit.df_resid if is_restricted else fit.size
     return deviance + 2 * count, deviance + np.log(size or np.nan) * count
 
 
@@ -52,12 +53,31 @@ def _digests(fit: Fit) -> Array:
     return np.sum(fit.data.map(_digest), axis=0)
 
 
+def _factors(fit: Fit) -> set[str]:
+    return set(fit.mean.factors.names if fit.mean.factors else ())
+
+
+def _is_treated_alike(a: Fit, b: Fit) -> bool:
+    """Whether two fits have the same constraints, and absorb the same factors."""
+    return _factors(a) == _factors(b) and np.array_equal(a.mean.substitution, b.mean.substitution)  # type: ignore[arg-type]
+
+
+def _is_looser(a: Fit, b: Fit) -> bool:
+    return _factors(a) >= _factors(b) and not a.mean.is_constrained
+
+
 def mean_relation(a: Fit, b: Fit) -> tuple[bool, bool, bool]:
     """Whether two fits have the same X, whether a's columns lie in b's span, and the reverse."""
     positions = _alignment(a, b)
+    is_alike = _is_treated_alike(a, b)
     if positions is None:
         left, right = (set(_digests(fit)[:-1].tolist()) for fit in (a, b))
-        return left == right, left <= right, right <= left
+        grows, shrinks = (is_alike or _is_looser(*pair) for pair in ((b, a), (a, b)))
+        return is_alike and left == right, grows and left <= right, shrinks and right <= left
+    if any(fit.absorbed or fit.mean.is_constrained for fit in (a, b)):
+        nesting = lies_within(a, b, np.argsort(positions)), lies_within(b, a, positions)
+        is_same = is_alike and np.array_equal(a.data.head.z, b.data.head.z[positions])
+        return is_same and all(nesting), *nesting
     first, second = a.data.head.z[:, a.solution.kept], b.data.head.z[:, b.solution.kept][positions]
     rank = len(independent_columns(triangle(np.hstack([first, second]))))
     is_same = sorted(map(bytes, np.ascontiguousarray(first.T))) == sorted(

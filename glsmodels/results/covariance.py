@@ -87,12 +87,10 @@ class FittedSigma(Base):
         -------
         float
         """
-        solution, b = self._fit.solution, self._coefficient_values(b, "b")
+        b = self._coefficient_values(b, "b")
         if b.ndim != 1:
             raise DataError(f"b must be one vector of coefficients, and has shape {b.shape}.")
-        is_open = np.isnan(b) & ~solution.is_estimable(np.eye(len(solution.root)))
-        gap = solution.design @ np.where(is_open, 0, b - solution.coefficients)
-        return solution.rss + float(gap @ gap)
+        return theory.objective(self._fit, b)
 
     def whiten(self, a: Any) -> Any:
         """Ta, for a T with TᵀT = V⁻¹, without forming T.
@@ -138,8 +136,7 @@ class FittedSigma(Base):
     def estimator_matrix(self) -> Any:
         """A = (XᵀV⁻¹X)⁻¹XᵀV⁻¹, with β̂ = Ay; NaN in the rows of coefficients that are not estimable."""
         rows, names = self._fit.rows("estimator_matrix()"), self.model._names
-        matrix = theory.estimator_matrix(rows)
-        matrix[~rows.solution.is_estimable(np.eye(len(names)))] = np.nan
+        matrix = theory.estimator_matrix(rows, self._fit.mean.constraints)
         return self._label(matrix, names, rows.sample.selection.index)
 
     def efficiency(self, B: Any = None) -> theory.Efficiency:
