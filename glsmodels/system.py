@@ -6,11 +6,12 @@ from typing import Any, Self
 from .data.equations import SystemDesign
 from .data.evaluator import caller_namespace
 from .data.frames import as_frame
-from .errors import LimitError, OptionError, choose
+from .errors import LimitError, OptionError, choose, within_memory
 from .estimation.partitioned import is_partitioned
 from .estimation.stacked import Stacked
 from .model import Model
 from .results.systems import SystemResults
+from .sigma.families.effects import with_designs
 from .sigma.families.known import as_structure
 
 
@@ -67,19 +68,16 @@ class SUR(Model):
             raise LimitError(
                 "A system needs its rows in memory. Call .compute() on the columns that it uses."
             )
-        data = as_frame(data)
-        model = cls.__new__(cls)
-        model._build(
-            SystemDesign(formula, data, caller_namespace(eval_env, depth=1)), data, sigma, subset, missing
-        )
+        data, namespace, model = as_frame(data), caller_namespace(eval_env, depth=1), cls.__new__(cls)
+        model._build(SystemDesign(formula, data, namespace), data, sigma, subset, missing, namespace)
         return model
 
-    def _build(self, design: Any, data: Any, sigma: Any, subset: Any, missing: str) -> None:
-        self._design, self.formula, self.sigma, self.structure = (
-            design,
-            design.formula,
-            sigma,
-            as_structure(sigma),
-        )
+    @within_memory("Reading the data")
+    def _build(
+        self, design: Any, data: Any, sigma: Any, subset: Any, missing: str, namespace: Mapping[str, Any]
+    ) -> None:
+        self._design, self.formula, self.sigma = design, design.formula, sigma
+        self.structure = as_structure(sigma)
+        structure = with_designs(self.structure, data, namespace)
         missing = choose("missing", missing, ("drop", "raise"))
-        self._data = Stacked.from_system(design, self.structure, data, subset, missing)
+        self._data = Stacked.from_system(design, structure, data, subset, missing)

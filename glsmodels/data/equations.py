@@ -1,6 +1,6 @@
 """The formulas of a system of equations, read on the rows that are complete in all of them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import accumulate, pairwise
 from typing import Any
@@ -66,15 +66,16 @@ class SystemDesign:
 
     def table(self, selections: list[Selection]) -> tuple[Array, list[Array]]:
         """The distinct columns of all equations, and where each equation's [X y] is among them."""
-        columns: dict[tuple[str, bool], Array] = {}
+        columns: dict[str | int, Array] = {}
         places = []
-        for design, selection in zip(self.designs, selections):
+        for i, (design, selection) in enumerate(zip(self.designs, selections)):
             z = design.matrix(selection.variables, selection.index)
-            keys = [*((name, False) for name in design.names), (design.response, True)]
+            keys: list[str | int] = [*design.names, i]
             columns |= {key: column for key, column in zip(keys, z.T) if key not in columns}
             position = dict(zip(columns, range(len(columns))))
             places.append(np.array([position[key] for key in keys]))
         self._name_coefficients()
+        self.variables = [selection.variables for selection in selections]
         return np.array(list(columns.values())).T, places
 
     def _name_coefficients(self) -> None:
@@ -88,10 +89,8 @@ class SystemDesign:
                 columns = slice(own.start + block.columns.start, own.start + block.columns.stop)
                 blocks.append(Block((f"{name}_{':'.join(block.term) or 'Intercept'}",), columns, {}))
         if (repeated := pd.Index(self.names).duplicated()).any():
-            raise FormulaError(
-                f"Two equations give a coefficient the name {listing(np.array(self.names)[repeated].tolist())}. "
-                "Rename one of the equations."
-            )
+            shared = listing(pd.Index(self.names)[repeated])
+            raise FormulaError(f"Two equations give a coefficient the name {shared}. Rename an equation.")
         self.coding = Coding(tuple(self.names), tuple(blocks))
         self.terms = tuple(dict.fromkeys(block.term for block in blocks))
 
@@ -104,12 +103,16 @@ class SystemDesign:
 class EquationDesign:
     """One equation's design, which codes new rows with zeros for the other equations' coefficients."""
 
-    def __init__(self, system: SystemDesign, position: int) -> None:
+    def __init__(self, system: SystemDesign, position: int, size: int) -> None:
         self._design, self._position = system.designs[position], position
         self.names, self._columns = system.names, system.slices[position]
+        self._variables, self._size = system.variables[position], size
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "_design"), name)
+
+    def require_rowwise(self, columns: Columns, size: int, factors: Iterable[str]) -> None:
+        self._design.require_rowwise(self._variables, self._size, factors)
 
     def frame(self, exog: Any, data: Any) -> pd.DataFrame:
         return self._design.frame(exog, data).assign(**{EQUATION: self._position, RECORD: -1})

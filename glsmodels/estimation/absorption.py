@@ -15,8 +15,8 @@ import numpy as np
 
 from ..linalg.arrays import Array
 from ..linalg.dummies import Dummies, Metric
-from ..linalg.elimination import Elimination
 from ..linalg.lstsq import stacked
+from ..linalg.schur import Schur
 from ..sigma.covariance import Covariance
 from ..solvers.pieces import Smooth
 from .factors import Factors, added
@@ -75,7 +75,7 @@ class Absorbed:
     """The absorbed factors, eliminated under one V."""
 
     factors: Factors
-    elimination: Elimination
+    elimination: Schur
     table: Array
     #: log|V|, the triangle of the whitened Z − DA, and the norms of the whitened Z.
     logdet: float
@@ -111,7 +111,7 @@ def _on_share(task: Callable[[Share], Any], factors: Factors, sample: Sample) ->
 
 def _absorb(each: Callable[[Any], list], factors: Factors, theta: Array | None, is_split: bool) -> Absorbed:
     products = added(each, methodcaller("products", theta), is_split)
-    elimination = Elimination(products, factors.has_head, factors.free)
+    elimination = Schur(products, factors.has_head, factors.free)
 
     def solved(table: Array | None) -> tuple[Array, Array]:
         sums, squares = added(each, methodcaller("sums", theta, table), is_split)

@@ -226,9 +226,8 @@ def _verdict(data: Dataset, likelihood: Likelihood, optimum: Point) -> tuple[Poi
     singular = singular_parameters(covariance, theta, optimum.converged)
     if len(relative := covariance.space.relative):  # the scale is the variance of the first term that has any
         kernel = covariance.at(theta)
-        theta[relative] -= np.log(
-            next(weight for term in covariance.terms if (weight := kernel.stated_weight(term)))
-        )
+        weights = (kernel.stated_weight(term) for term in covariance.terms if term.slot is not None)
+        theta[relative] -= np.log(next(filter(None, weights)))
     optimum = replace(optimum, theta=theta)
     return optimum, flags(likelihood, covariance, optimum) | dict.fromkeys(singular, BOUNDARY)
 

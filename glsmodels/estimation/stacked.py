@@ -9,7 +9,7 @@ import pandas as pd
 
 from ..data.columns import Column
 from ..data.equations import EQUATION, RECORD, SystemDesign
-from ..data.selection import Selection, take
+from ..data.selection import take
 from ..errors import DataError, SigmaError, listing, require_memory
 from ..linalg.arrays import Array
 from ..linalg.lstsq import Solution, independent_columns, triangle
@@ -189,7 +189,7 @@ def _require_errors(responses: Array, names: pd.Index) -> None:
     if n <= m:
         raise DataError(
             f"There are {n:,} complete rows for {m} equations. Their covariance needs more rows than "
-            "equations. Drop an equation, or more."
+            "equations, so drop an equation, or several."
         )
     if (is_constant := np.ptp(responses, axis=0) == 0).any():
         raise DataError(f"The response of {listing(names[is_constant])} is constant. Drop that equation.")
@@ -199,7 +199,7 @@ def _require_errors(responses: Array, names: pd.Index) -> None:
     spread = responses.std(axis=0) * abs(weights)
     if np.ptp(responses @ weights) < 1e-6 * spread.max():
         raise DataError(
-            f"The responses of {listing(names[spread > 1e-4 * spread.max()])} add up to a constant, as shares "
-            "do, so their covariance is singular. Drop one of those equations: its coefficients follow from "
-            "the others'."
+            f"The responses of {listing(names[spread > 1e-4 * spread.max()])} add up to a constant, as "
+            "shares do, so their covariance is singular. Drop one of those equations: its coefficients follow "
+            "from the others'."
         )

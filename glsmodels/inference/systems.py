@@ -167,7 +167,8 @@ class SystemPrediction:
 
 def predict(uncertainty: Uncertainty, design: SystemDesign, exog: Any, *options: Any) -> SystemPrediction:
     """Predict each equation as an ordinary model whose other columns are zero."""
-    views: list[Any] = [EquationDesign(design, i) for i in range(1 if exog is None else len(design.designs))]
+    data, count = stacked_data(uncertainty.fit), 1 if exog is None else len(design.designs)
+    views: list[Any] = [EquationDesign(design, i, data.count) for i in range(count)]
     parts = [Predictor(uncertainty, view).prediction(exog, *options) for view in views]
-    index = stacked_data(uncertainty.fit).axes[0] if exog is None else parts[0].predicted_mean.index
+    index = data.axes[0] if exog is None else parts[0].predicted_mean.index
     return SystemPrediction(parts, index, design.equations)
