@@ -146,15 +146,16 @@ def test_nested_models(kind):
 
 
 def test_nested_models_with_an_estimated_sigma():
+    sigma = gm.AR1("year", "firm")
     large, small = (
-        gm.gls(formula, STACKLOSS, gm.AR1()).fit() for formula in (CASES[0][0], "STACKLOSS ~ AIRFLOW")
+        gm.gls(f"invest ~ {terms}", GRUNFELD, sigma).fit() for terms in ("value + capital", "value")
     )
     close(large.compare_lr_test(small).statistic, 2 * (large.model.fit("ml").llf - small.model.fit("ml").llf))
     with pytest.raises(gm.OptionError, match="f_test"):
         large.compare_f_test(small)
     with pytest.raises(gm.OptionError, match="fitted"):
         large.model.whiten(large.resid)
-    assert (large.model.df_resid, hasattr(large.model, "weights")) == (17, False)
+    assert (large.model.df_resid, hasattr(large.model, "weights")) == (217, False)
 
 
 def test_sums_of_squares_need_the_same_sigma():

@@ -9,15 +9,21 @@ import pandas as pd
 from ..errors import GLSError, listing
 from ..estimation.fit import NO_INFORMATION, Fit
 from ..estimation.flags import SIMPLEX_NOTE, describe_flags
+from ..sigma.families.effects import RandomEffects
 from ..sigma.families.known import Weights
 from ..sigma.naming import NamedMatrix, matrices, report
 from .comparison import information_criteria
 from .contrasts import Contrasts, JointTest, estimable_functions
+from .effects import variance_components
 from .intervals import sigma_intervals
 from .meta import heterogeneity
 from .overall import Overall
 from .panels import mean_facts, rsquared_within
 from .uncertainty import Uncertainty
+
+PLAIN = "Identity (independent rows, equal variance)"
+#: The correlations of more random effects than these get a table of their own.
+MOST_BESIDE = 4
 
 
 @dataclass(frozen=True)
@@ -44,6 +50,8 @@ class Overview:
     coefficients: dict[str, pd.DataFrame]
     df: float
     alpha: float
+    #: The table of `variance_components`, if there are random effects.
+    components: pd.DataFrame = field(default_factory=pd.DataFrame)
     #: Standard deviations in the first column, and correlations in the others.
     matrices: dict[str, pd.DataFrame] = field(default_factory=dict)
     #: The other parameters of Σ: estimate, lower, upper, remark.
@@ -65,9 +73,9 @@ def outline(coefficients: Contrasts, overall: Overall, structure: str, cov_type:
 
 
 def overview(
-    coefficients: Contrasts, overall: Overall, structure: str | None, cov_type: str, alpha: float
+    coefficients: Contrasts, overall: Overall, structure: str, cov_type: str, alpha: float
 ) -> Overview:
-    """`structure` is Σ as the user wrote it, if they did."""
+    """`structure` is Σ as the user wrote it."""
     fit, uncertainty, design = overall.fit, overall.uncertainty, overall.design
     table, named = coefficients.summary_frame(alpha), matrices(fit.covariance, fit.theta, fit.scale)
     errors = "" if cov_type == "nonrobust" else f"{cov_type} robust errors, "
@@ -81,9 +89,8 @@ def overview(
         coefficients={"": table} | _combinations(uncertainty, design.names, alpha),
         df=uncertainty.fixed_df,
         alpha=alpha,
-        matrices={
-            f"{own.title}: standard deviations and correlations": _standardised(own.cov) for own in named
-        },
+        components=_components(fit),
+        matrices=_matrices(fit, named),
         sigma=_sigma(fit, alpha, named),
         heterogeneity=_heterogeneity(fit),
         likelihoods=_likelihoods(fit) | restricted,
@@ -93,9 +100,9 @@ def overview(
     )
 
 
-def _structure(fit: Fit, structure: str | None) -> dict[str, str]:
+def _structure(fit: Fit, structure: str) -> dict[str, str]:
     covariance = fit.covariance
-    facts = {"Σ": structure or "Identity (independent rows, equal variance)"}
+    facts = {"Σ": PLAIN if structure == "Identity()" else structure}
     for own in covariance.structures:
         for label, text in own.describe().notes.items():
             facts[label] = text if facts.get(label, text) == text else f"{facts[label]}; {text}"
@@ -149,6 +156,25 @@ def _sigma(fit: Fit, alpha: float, named: list[NamedMatrix]) -> pd.DataFrame:
     table = table.join(sigma_intervals(fit, alpha))
     is_fixed = table["lower"].isna() & (not fit.lacks_information)
     return table.assign(remark=[fit.flags.get(name, "fixed" * own) for name, own in is_fixed.items()])
+
+
+def _components(fit: Fit) -> pd.DataFrame:
+    if not any(isinstance(own, RandomEffects) for own in fit.covariance.structures):
+        return pd.DataFrame()
+    table = variance_components(fit)
+    correlations = table.filter(like="corr[")
+    is_wide = correlations.count(axis=1).groupby(table["group"]).transform("max") >= MOST_BESIDE
+    return table.assign(**correlations.mask(is_wide, axis=0))
+
+
+def _matrices(fit: Fit, named: list[NamedMatrix]) -> dict[str, pd.DataFrame]:
+    """Those that the table of random effects does not show in full."""
+    shown = {}
+    for own in named:
+        structure = fit.covariance.leaves[own.leaf].structure
+        if not isinstance(structure, RandomEffects) or (structure.correlated and len(own.cov) > MOST_BESIDE):
+            shown[f"{own.title}: standard deviations and correlations"] = _standardised(own.cov)
+    return shown
 
 
 def _standardised(cov: pd.DataFrame) -> pd.DataFrame:

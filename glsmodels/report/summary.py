@@ -23,6 +23,7 @@ def summary(fit: Overview, title: str, slim: bool = False) -> Summary:
     tables = [_description(fit)]
     tables += [_coefficients(frame, fit.df, fit.alpha, name) for name, frame in fit.coefficients.items()]
     if not slim:
+        tables.append(_components(fit.components))
         tables += [table for name, frame in fit.matrices.items() for table in _matrix(frame, name)]
         tables += [_sigma(fit.sigma, fit.alpha), _heterogeneity(fit.heterogeneity), _measures(fit)]
     return Summary(title, [table for table in tables if table.rows], fit.notes)
@@ -79,6 +80,25 @@ def _sigma(frame: pd.DataFrame, alpha: float) -> Table:
     if not any(row[-1] for row in rows):
         rows, headers = [row[:-1] for row in rows], headers[:-1]
     return Table(rows, headers, "Parameters of Σ")
+
+
+def _components(frame: pd.DataFrame) -> Table:
+    """As in lme4, an effect's correlations are with those above it in its group."""
+    if frame.empty:
+        return Table([])
+    correlations = []
+    for i, row in frame.iterrows():
+        above = frame["term"][:i][frame["group"][:i] == row["group"]]
+        own = row.reindex([f"corr[{term}]" for term in above]).astype(float)
+        correlations.append(own.tolist() if own.notna().any() else [])
+    width, has_shares, rows = max(map(len, correlations)), bool(frame["share"].notna().any()), []
+    for row, own, is_repeat in zip(frame.itertuples(), correlations, frame["group"].duplicated()):
+        name = f"{row.group}: {row.term}" if row.term else row.group
+        levels = "" if is_repeat or pd.isna(row.levels) else f"{row.levels:,}"
+        cells = [name, levels, number(row.sd), number(row.variance), *[fixed(row.share, 3)] * has_shares]
+        rows.append([*cells, *(fixed(value, 3) for value in own), *[""] * (width - len(own))])
+    headers = ["", "groups", "sd", "variance", *["share"] * has_shares, *["corr", *[""] * width][:width]]
+    return Table(rows, headers, "Random effects")
 
 
 def _matrix(frame: pd.DataFrame, title: str) -> list[Table]:

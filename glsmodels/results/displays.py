@@ -5,12 +5,13 @@ from typing import Any
 
 from ..inference import views
 from ..inference.contrasts import Contrasts
+from ..inference.effects import ranef
 from ..inference.meta import forest
 from ..inference.overall import Overall
 from ..inference.overview import Outline, outline, overview
 from ..inference.targets import Predictor
 from ..report import plots
-from ..report.forest import plot_forest
+from ..report.forest import plot_forest, plot_ranef
 from ..report.summary import TITLES, renamed, summary
 from ..report.tables import Summary
 from .checks import Checks
@@ -50,8 +51,9 @@ class Displays(Checks):
             It prints as text, and has ``as_text()``, ``as_html()``, ``as_latex()`` and ``as_markdown()``.
             ``tables[1]`` holds the coefficients.
         """
-        structure = None if self.model.sigma is None else str(self.model.structure)
-        contents = overview(self._coefficients, self._overall, structure, self.cov_type, alpha)
+        contents = overview(
+            self._coefficients, self._overall, str(self.model.structure), self.cov_type, alpha
+        )
         title = title or TITLES.get(type(self.model).__name__, "Generalized least squares")
         return summary(renamed(contents, yname, xname), title, slim)
 
@@ -118,3 +120,20 @@ class Displays(Checks):
         """
         contents = forest(self._predictor, self.model.endog_names, labels, alpha)
         return plot_forest(contents, ax, exponentiate, xlabel)
+
+    def plot_ranef(self, fig: Any = None, alpha: float = 0.05) -> Any:
+        """A caterpillar plot of `ranef`: each group's predicted effects with their intervals, in order.
+
+        Parameters
+        ----------
+        fig : matplotlib.figure.Figure, optional
+            An empty figure to draw on; by default a new one.
+        alpha : float, default 0.05
+            One minus the coverage of the intervals.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            It has a row of panels for each grouping, and a panel for each term.
+        """
+        return plot_ranef(ranef(self._fit), fig, alpha)

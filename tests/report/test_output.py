@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose
 import glsmodels as gm
 from glsmodels.report.numbers import number
 
-from ..catalogue import fitted, frame
+from ..catalogue import fitted, frame, public
 
 NASTY = r"<b>a&b_c%|d\e</b>"
 
@@ -150,3 +150,24 @@ def test_the_plot_of_means_on_the_scale_of_the_response():
     ax = means.plot(Figure().subplots(), scale="response")
     assert ax.get_ylabel() == "y"
     assert_allclose(np.array(ax.containers[0].lines[0].get_ydata(), float), np.exp(means.effect))
+
+
+@pytest.fixture(scope="module")
+def sleep():
+    return gm.GLS.from_formula("Reaction ~ Days + (Days | Subject)", public("lme4", "sleepstudy")).fit()
+
+
+def test_random_effects_read_as_in_lme4(sleep):
+    text = " ".join(str(sleep.summary()).split())
+    assert "Subject: Intercept 18 24.74 612.1 Subject: Days 5.922 35.07 0.066 Residual 25.59 654.9" in text
+
+
+def test_the_caterpillar_plot(sleep):
+    figure, table = Figure(), sleep.ranef().set_index(["term", "level"])
+    assert sleep.plot_ranef(figure) is figure
+    order = table.loc["Intercept"].sort_values("estimate").index
+    assert [label.get_text() for label in figure.axes[0].get_yticklabels()] == [*map(str, order)]
+    for ax, term in zip(figure.axes, ["Intercept", "Days"], strict=True):
+        own, lines = table.loc[term], np.array(ax.collections[0].get_segments())
+        assert_allclose(lines[:, 1, 0], own["estimate"] + 1.959964 * own["se"], rtol=1e-5)
+        assert_allclose(lines[:, 0, 1], order.get_indexer(own.index))
