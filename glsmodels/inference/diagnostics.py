@@ -42,7 +42,7 @@ def residual_tests(
     elif lags is not None:
         raise OptionError("lags= is for Ljung-Box, and these rows have no order in time. Name it with time=.")
     if areal:
-        statistic, deviate = morans_i(rows, *areal, time)
+        statistic, deviate = morans_i(rows, areal, time)
         tests["Moran's I"] = statistic, np.nan, chi2_pvalue(deviate**2, 1)
     tests["Breusch-Pagan"], tests["Jarque-Bera"] = _breusch_pagan(sample.z[:, :-1], e), _jarque_bera(e)
     return pd.DataFrame(list(tests.values()), list(tests), ["statistic", "df", "pvalue"])

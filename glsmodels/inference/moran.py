@@ -1,6 +1,6 @@
 """Moran's I of the residuals, with the moments that Cliff and Ord give for a regression."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
@@ -11,40 +11,48 @@ from ..estimation.fit import FittedRows
 from ..estimation.sample import Sample
 from ..linalg.arrays import Array, Sparse
 from ..linalg.grouping import group_sums, joint_codes, occurrence, representatives
+from ..sigma.families.areal import Areal
 from .timeline import time_column
 
 
-def map_of(sample: Sample, neighbors: Any, on: Any) -> tuple[Sparse, Array, bool] | None:
-    """Weights, each row's area, and whether to standardise: those that are given, or else Σ's own."""
+class Map(NamedTuple):
+    weights: Sparse
+    #: Each row's area, and the codes of independent copies of the map if there are any.
+    area: Array
+    copies: list[Array]
+    standardize: bool
+
+
+def map_of(sample: Sample, neighbors: Any, on: Any) -> Map | None:
+    """The map that is given, or else Σ's own."""
     if neighbors is not None:
         areas, kept = read_areas(neighbors), sample.selection.kept
         labels = areas.of_rows(sample.frame, on)[slice(None) if kept is None else kept]
         if labels.missing is not None:
             rows = listing(sample.selection.index[labels.missing])
             raise DataError(f"{labels.name} is missing in rows {rows}, which are in the fit.")
-        return areas.weights, areas.locate(labels), True
+        return Map(areas.weights, areas.locate(labels), [], True)
     if on is not None:
         raise OptionError("on= names the column of areas for neighbors=, which is not given.")
     for leaf in sample.covariance.kernels:
-        if hasattr(own := leaf.structure, "areas"):
-            return own.areas.weights, sample.rows.parts[leaf.part].area, own.standardize
+        if isinstance(own := leaf.structure, Areal):
+            rows = sample.rows.parts[leaf.part]
+            return Map(own.areas.weights, rows.area, [rows.group] if "group" in rows else [], own.standardize)
     return None
 
 
-def morans_i(
-    rows: FittedRows, weights: Sparse, area: Array, standardize: bool, time: Any
-) -> tuple[float, float]:
+def morans_i(rows: FittedRows, areas: Map, time: Any) -> tuple[float, float]:
     """I and its standard normal deviate. Areas are neighbours within a period, and each pools its rows."""
-    sample, n = rows.sample, len(area)
+    sample, area, n = rows.sample, areas.area, len(areas.area)
     column, stacked = time_column(sample, time), sample.records
     keys = ([] if column is None else [column.codes()]) + ([] if stacked is None else [occurrence(stacked)])
-    period = joint_codes(keys, n)
+    period = joint_codes(keys + areas.copies, n)
     cells = joint_codes([period, area], n)
     first = representatives(cells)
-    w = _among(weights, area[first], period[first])
+    w = _among(areas.weights, area[first], period[first])
     if not w.nnz:
         raise DataError("No two areas with data in one period are neighbours, so there is no Moran's I.")
-    if standardize:
+    if areas.standardize:
         totals = w.sum(axis=1)
         w = scipy.sparse.diags_array(1 / np.where(totals > 0, totals, 1)) @ w
     w, count = (w + w.T) / 2, len(first)

@@ -109,7 +109,9 @@ def test_hausman_is_plms(fixed):
 
 
 def test_hausman_under_one_sigma_is_the_test_of_group_means():
-    data = frame(kept=1).assign(mean=lambda d: d.groupby("g")["x"].transform("mean")).eval("y = y + 20 * mean")
+    data = (
+        frame(kept=1).assign(mean=lambda d: d.groupby("g")["x"].transform("mean")).eval("y = y + 20 * mean")
+    )
     sigma = gm.CompoundSymmetry("g", rho=0.05)
     fixed, random, mundlak = (
         gm.GLS.from_formula(f"y ~ x + C(visit) {rest}", data, own).fit()

@@ -270,3 +270,19 @@ def test_morans_i_pools_the_rows_of_an_area():
     twice = pd.concat([data.eval("y = y + sin(area)"), data.eval("y = y - sin(area)")])
     test = gm.OLS.from_formula("y ~ x", twice).fit().diagnostics(neighbors=1.0 * w, on="area").iloc[0, ::2]
     assert_allclose(test, [0.07406035131680969, 0.4925364325337732])
+
+
+@pytest.mark.parametrize("standardize", [True, False])
+def test_morans_i_takes_areals_own_weights(standardize):
+    data, w = lattice()
+    panel = pd.concat(
+        [data.assign(t=0), data.assign(t=1, y=data["y"].to_numpy()[::-1] ** 2)], ignore_index=True
+    )
+    fit = gm.GLS.from_formula(
+        "y ~ x", panel, gm.Areal(1.0 * w, "area", "sar", standardize, 0.1, group="t")
+    ).fit()
+    w = np.kron(np.eye(2), w / w.sum(axis=1, keepdims=True) if standardize else w)
+    e = fit.resid - 0.1 * w @ fit.resid
+    assert fit.diagnostics().loc["Moran's I", "statistic"] == pytest.approx(
+        60 / w.sum() * (e @ w @ e) / (e @ e)
+    )
