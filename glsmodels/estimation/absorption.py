@@ -15,9 +15,10 @@ import numpy as np
 
 from ..linalg.arrays import Array
 from ..linalg.dummies import Dummies, Metric
-from ..linalg.lstsq import stacked
+from ..linalg.lstsq import root_of, stacked
 from ..linalg.schur import Schur
 from ..sigma.covariance import Covariance
+from ..sigma.families.components import Identity
 from ..solvers.pieces import Smooth
 from .factors import Factors, added
 from .likelihood import Pool
@@ -25,6 +26,8 @@ from .sample import Dataset, Sample
 
 #: Columns that shrink by more than this have lost digits, which a second round wins back.
 CANCELLATION = 1e3
+#: From this many rows on, cross-products stand in for a QR factorisation where they keep their digits.
+MANY_ROWS = 5000
 
 
 class Share:
@@ -41,25 +44,25 @@ class Share:
         return self.z.size
 
     def metric(self, theta: Array | None) -> Metric:
-        if theta is None:
+        if theta is None or self.sample.covariance.structures == [Identity()]:
             return Metric()
         last = self._last
         if last is None or last[0] != theta.tobytes():
-            self._last = last = theta.tobytes(), Metric.of(self.sample.solver.factor(theta), self.blocks)
+            self._last = last = theta.tobytes(), Metric(self.sample.solver.factor(theta), self.blocks)
         return last[1]
 
     def products(self, theta: Array | None) -> list[Any]:
         return self.dummies.products(self.metric(theta))
 
     def sums(self, theta: Array | None, table: Array | None) -> list[Array]:
-        """DᵀV⁻¹Z and the diagonal of ZᵀV⁻¹Z, for what the table leaves of Z."""
+        """DᵀV⁻¹Z, ZᵀV⁻¹Z and log|V|, for what the table leaves of Z."""
         z = self.z if table is None else self.z - self.dummies.spread(table)
-        solved = self.metric(theta).solve(z)
-        return [self.dummies.sums(solved), np.einsum("ij,ij->j", z, solved)]
-
-    def triangle(self, theta: Array | None, table: Array) -> tuple[float, Array]:
         metric = self.metric(theta)
-        return metric.logdet, self.dummies.triangle(self.z, table, metric)
+        solved = metric.solve(z)
+        return [self.dummies.sums(solved), z.T @ solved, np.array([metric.logdet])]
+
+    def triangle(self, theta: Array | None, table: Array) -> Array:
+        return self.dummies.triangle(self.z, table, self.metric(theta))
 
     def rebased(self, basis: Array) -> "Share":
         share = copy.copy(self)
@@ -113,21 +116,17 @@ def _absorb(each: Callable[[Any], list], factors: Factors, theta: Array | None, 
     products = added(each, methodcaller("products", theta), is_split)
     elimination = Schur(products, factors.has_head, factors.free)
 
-    def solved(table: Array | None) -> tuple[Array, Array]:
-        sums, squares = added(each, methodcaller("sums", theta, table), is_split)
-        return elimination.solve(sums, squares), squares
-
-    def reduced(table: Array) -> tuple[float, Array]:
-        logdets, triangles = zip(*each(methodcaller("triangle", theta, table)))
-        return sum(logdets), stacked(triangles)
-
-    table, squares = solved(None)
-    logdet, root = reduced(table)
-    sizes = np.sqrt(np.maximum(squares, 0))
+    sums, gram, (logdet,) = added(each, methodcaller("sums", theta, None), is_split)
+    squares = np.maximum(gram.diagonal(), 0)
+    table, sizes = elimination.solve(sums, squares), np.sqrt(squares)
+    root = root_of(gram - table.T @ sums, squares) if factors.nobs >= MANY_ROWS else None
+    if root is None:
+        root = stacked(each(methodcaller("triangle", theta, table)))
     if (CANCELLATION * abs(root.diagonal()) < sizes).any():
-        table = table + solved(table)[0]
-        logdet, root = reduced(table)
-    return Absorbed(factors, elimination, table, logdet, root, sizes)
+        sums, gram, _ = added(each, methodcaller("sums", theta, table), is_split)
+        table = table + elimination.solve(sums, gram.diagonal())
+        root = stacked(each(methodcaller("triangle", theta, table)))
+    return Absorbed(factors, elimination, table, float(logdet), root, sizes)
 
 
 class Absorbing(Smooth):

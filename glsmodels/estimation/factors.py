@@ -11,7 +11,7 @@ import scipy
 from ..data.columns import Column, clean
 from ..linalg.arrays import Array, total
 from ..linalg.dummies import Dummies
-from ..linalg.grouping import is_nested, representatives
+from ..linalg.grouping import is_nested, renumber, representatives
 from ..linalg.sparse import components
 from .sample import Dataset, Sample
 
@@ -75,8 +75,13 @@ class Factors:
         return Dummies(self.codes(sample), self.counts).links(i, j)
 
     def _is_free(self, data: Dataset, first: int, other: int) -> Array:
-        free = np.ones(self.counts[other], bool)
-        free[representatives(self.connected(data, first, other)[1])] = False
+        free, head = np.ones(self.counts[other], bool), data.head
+        # A few rows often connect all levels, and then no others can part them.
+        few = Dummies([codes[: head.nobs // 32 + 1] for codes in self.codes(head)], self.counts)
+        parts = components(few.links(first, other))[self.counts[first] :]
+        if np.ptp(parts):
+            parts = self.connected(data, first, other)[1]
+        free[representatives(renumber(parts))] = False
         return free
 
     def _hold_blocks(self, sample: Sample) -> list[bool]:

@@ -12,7 +12,7 @@ from ..data.equations import EQUATION, RECORD, SystemDesign
 from ..data.selection import take
 from ..errors import DataError, SigmaError, listing, require_memory
 from ..linalg.arrays import Array
-from ..linalg.lstsq import Solution, independent_columns, triangle
+from ..linalg.lstsq import Solution, independent_columns, root_of, triangle
 from ..sigma.covariance import Covariance
 from ..sigma.families.components import Identity
 from ..sigma.families.equations import Equations, SameRow
@@ -82,7 +82,7 @@ class Stacked(Sample):
                 *_own_columns(rows.parts[0].time, records),
                 *(take(own, records) for own in first.columns),
             ],
-            index=pd.MultiIndex.from_product([first.index.to_flat_index(), design.equations]),
+            index=_stacked_index(first.index, design.equations, rows.parts[0].time),
             kept=records if first.kept is None else first.kept[records],
         )
         return cls(
@@ -119,7 +119,10 @@ class Stacked(Sample):
             return self
         features = self.features.take(slice(width))
         records, rows = _stacked_rows(features, len(self.places))
-        return self._with(table=triangle(self.table), features=features, rows=rows, records=records)
+        gram = self.table.T @ self.table
+        root = root_of(gram, gram.diagonal())
+        table = triangle(self.table) if root is None else root
+        return self._with(table=table, features=features, rows=rows, records=records)
 
     def _with(self, **changes: Any) -> "Stacked":
         """`replace`, without forming z."""
@@ -153,6 +156,12 @@ class Stacked(Sample):
 
 def _own_columns(equations: Array, records: Array) -> list[dict[str, Column]]:
     return [{"time": Column(EQUATION, "int", equations)}, {"group": Column(RECORD, "int", records)}]
+
+
+def _stacked_index(index: pd.Index, names: pd.Index, equations: Array) -> pd.MultiIndex:
+    codes, labels = index.to_flat_index().factorize()
+    codes = [codes.repeat(len(names)), equations]
+    return pd.MultiIndex([labels, names], codes, names=[index.name, "equation"], verify_integrity=False)
 
 
 def _stacked_rows(features: Table, m: int) -> tuple[Array, Table]:
@@ -200,6 +209,6 @@ def _require_errors(responses: Array, names: pd.Index) -> None:
     if np.ptp(responses @ weights) < 1e-6 * spread.max():
         raise DataError(
             f"The responses of {listing(names[spread > 1e-4 * spread.max()])} add up to a constant, as "
-            "shares do, so their covariance is singular. Drop one of those equations: its coefficients follow "
-            "from the others'."
+            "shares do, so their covariance is singular. Drop one of those equations: its coefficients "
+            "follow from the others'."
         )

@@ -10,8 +10,8 @@ import scipy
 
 from ..errors import require_memory
 from .arrays import Array, Sparse, chunks, total
-from .factor import Diagonal, Factor
-from .grouping import group_minima, is_nested, joint_codes
+from .factor import Factor
+from .grouping import group_minima, is_nested, joint_codes, run_starts
 from .lstsq import stacked, triangle
 
 IN_CACHE = 2**17  # numbers
@@ -24,20 +24,12 @@ class Metric:
     factor: Factor | None = None
     blocks: Array | None = None
 
-    @classmethod
-    def of(cls, factor: Factor, blocks: Array | None) -> "Metric":
-        is_identity = isinstance(factor, Diagonal) and (factor.weight == 1).all()
-        return cls(None if is_identity else factor, blocks)
-
     @property
     def logdet(self) -> float:
         return self.factor.logdet if self.factor else 0.0
 
     def solve(self, a: Array) -> Array:
         return self.factor.solve(a) if self.factor else a
-
-    def whiten(self, a: Array) -> Array:
-        return self.factor.whiten(a) if self.factor else a
 
 
 class Dummies:
@@ -49,13 +41,11 @@ class Dummies:
 
     def sums(self, a: Array) -> Array:
         """Dᵀa."""
-        out = np.empty((self.parts[-1].stop, a.shape[1]))
-        for codes, count, part in zip(self.codes, self.counts, self.parts):
-            transposed = scipy.sparse.csc_array(
-                (np.ones(self.size), codes, np.arange(self.size + 1)), (count, self.size)
-            )
-            for j, column in enumerate(a.T):
-                out[part, j] = transposed @ column
+        out = np.zeros((self.parts[-1].stop, a.shape[1]), order="F")
+        for rows in chunks(self.size, 8, IN_CACHE):
+            for codes, part in zip(self.codes, self.parts):
+                for column, sums in zip(a[rows].T, out[part].T):
+                    np.add.at(sums, codes[rows], column)  # bincount would copy a column that is read-only
         return out
 
     def spread(self, table: Array, rows: slice = slice(None)) -> Array:
@@ -90,10 +80,10 @@ class Dummies:
         for j, (codes, count) in enumerate(zip(self.codes, self.counts)):
             levels, values = _probe(codes, metric.solve, metric.blocks)
             out += [_crosstab(self.codes[i], levels, values, (self.counts[i], count)) for i in range(j)]
-            if levels.shape[1] == 1:
-                out.append(np.bincount(codes, values[:, 0], count))
-            else:
+            if levels.shape[1] > 1:
                 out.append(_crosstab(codes, levels, values, (count, count)))
+            else:  # any factor's dummies add up to 1, so a cross-table has these sums already
+                out.append(out[-1].sum(axis=0) if j else np.bincount(codes, values[:, 0], count))
         return out
 
     def links(self, i: int, j: int) -> Sparse:
@@ -101,11 +91,13 @@ class Dummies:
         first, second, (offset, count) = self.codes[i], self.codes[j], (self.counts[i], self.counts[j])
         partner = np.full(offset, -1)
         partner[first] = second
-        seen = np.flatnonzero(partner >= 0)
-        among = scipy.sparse.coo_array(
-            _crosstab(partner[first], second[:, None], np.ones(self.size), (count, count))
-        )
-        ends = np.append(seen, offset + among.row), offset + np.append(partner[seen], among.col)
+        seen, own = np.flatnonzero(partner >= 0), partner[first]
+        if count**2 < self.size:
+            among = np.divmod(np.flatnonzero(np.bincount(own * count + second)), count)
+        else:  # rows that repeat the one before add nothing
+            is_new = (own != second) & (run_starts(own) | run_starts(second))
+            among = own[is_new], second[is_new]
+        ends = np.append(seen, offset + among[0]), offset + np.append(partner[seen], among[1])
         return scipy.sparse.coo_array((np.ones(len(ends[0])), ends), (offset + count,) * 2)
 
 
@@ -135,7 +127,7 @@ def _probe(codes: Array, apply: Callable[[Array], Array], blocks: Array | None) 
 def _crosstab(rows: Array, columns: Array, values: Array, shape: tuple[int, int]) -> Array | Sparse:
     """Sums of values by row and column: dense if that takes no more room than the values."""
     if shape[0] * shape[1] <= 2 * values.size:
-        cells = rows[:, None] * shape[1] + columns
+        cells = (rows * shape[1])[:, None] + columns
         return np.bincount(cells.ravel(), values.ravel(), shape[0] * shape[1]).reshape(shape)
     entries = values.ravel(), (rows.repeat(columns.shape[1]), columns.ravel())
     return scipy.sparse.coo_array(entries, shape).tocsr()

@@ -28,6 +28,19 @@ def triangle(a: Array, weight: Array | None = None) -> Array:
     return out
 
 
+def root_of(gram: Array, squares: Array) -> Array | None:
+    """The triangle from cross-products, unless that would lose more than three digits.
+
+    `squares` are those of the columns before anything was subtracted from them.
+    """
+    sizes = np.sqrt(squares)
+    with np.errstate(all="ignore"):
+        scaled = gram / sizes / sizes[:, None]
+    if np.isfinite(scaled).all() and np.linalg.eigvalsh(scaled)[0] > 1e-3:
+        return np.linalg.cholesky(scaled, upper=True) * sizes
+    return None
+
+
 def stacked(triangles: Sequence[Array]) -> Array:
     """The triangle of all rows, from those of their parts."""
     return triangles[0] if len(triangles) == 1 else triangle(np.vstack(triangles))

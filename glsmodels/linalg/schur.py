@@ -44,8 +44,21 @@ class Schur:
     def _table(self, top: Array | float, rest: Array) -> Array:
         return np.vstack([top / self.head[:, None] - self.means @ rest, rest])
 
+    @cached_property
+    def _matrix(self) -> Array | Sparse:
+        return self.corner - self.cross.T @ self.means
+
+    @cached_property
+    def _is_thin(self) -> bool:
+        """Whether the head's levels meet so few others that the complement is as sparse as its parts."""
+        if not scipy.sparse.issparse(self.cross):
+            return False
+        return np.square(np.diff(self.cross.indptr), dtype=float).sum() < 4 * self.cross.nnz
+
     def _times(self, a: Array) -> Array:
         """The Schur complement times a."""
+        if self._is_thin:
+            return self._matrix @ a
         return self.corner @ a - self.means.T @ (self.cross @ a)
 
     def _solve_rest(self, sums: Array, squares: Array) -> Array:
@@ -53,7 +66,7 @@ class Schur:
         if len(self.free) <= FEW_LEVELS:
             return self._direct.solve(sums)
         own = self.corner.diagonal()
-        left = own - (self.cross * self.means).sum(axis=0)
+        left = self._matrix.diagonal() if self._is_thin else own - (self.cross * self.means).sum(axis=0)
         weight = (1 / np.where(self.free & (left > REDUNDANT * own), left, np.inf))[:, None]
         floor, patience = TOLERANCE**2 * squares, 300 + len(left) // 100
         rest, is_solved = _conjugate_gradients(self._times, lambda a: weight * a, sums, floor, patience)
@@ -66,7 +79,7 @@ class Schur:
         return self._factored(_Pivoted if len(self.free) <= DENSE_LEVELS else _Ridged)
 
     def _factored(self, kind: Any) -> Any:
-        return kind(self.corner - self.cross.T @ self.means, np.sqrt(self.corner.diagonal()), self.free)
+        return kind(self._matrix, np.sqrt(self.corner.diagonal()), self.free)
 
     @property
     def diagonal(self) -> Array:
@@ -110,7 +123,9 @@ class Schur:
         return self._table(0.0, draw - self._solve_rest(self._times(draw), self.corner.diagonal() @ draw**2))
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("_direct", "_root")}
+        return {
+            name: value for name, value in vars(self).items() if name not in ("_matrix", "_direct", "_root")
+        }
 
 
 class _Pivoted:
