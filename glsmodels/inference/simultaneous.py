@@ -8,7 +8,7 @@ from .distributions import t_quantile
 
 #: Directions drawn for a family of up to 32 tests; larger ones get fewer. Tail areas are right to about 1e-5.
 DIRECTIONS = 2**19
-ANGLES = 2048
+ANGLES = 1024
 
 
 def adjusted_pvalues(raw: Array, method: str) -> Array:

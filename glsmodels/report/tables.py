@@ -147,7 +147,8 @@ def _text_table(table: Table) -> str:
     """Numbers line up on their points. A name that is too long for the width gets a line of its own."""
     columns = [_on_points([row[j] for row in table.rows]) for j in range(1, len(table.headers))]
     widths = [max(len(header), *map(len, column), 0) for header, column in zip(table.headers[1:], columns)]
-    room = max(WIDTH - sum(widths) - 2 * len(widths), 1)
+    room = WIDTH - sum(widths) - 2 * len(widths)
+    room = room if room > 0 else WIDTH  # the numbers alone are too wide
     names = [_one_line(row[0]) for row in table.rows]
     # With the headers as a row, tabulate adds no padding of its own; the mark guards trailing spaces.
     cells = [table.headers, *zip((name if len(name) <= room else "" for name in names), *columns)]
