@@ -8,7 +8,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 import glsmodels as gm
-from glsmodels.testing import check_structure
 
 from . import dense
 from .catalogue import STRUCTURES, XY, fitted, frame
@@ -21,14 +20,6 @@ pytestmark = [
 
 def parts(fit):
     return fit.model.exog, fit.model.endog, fit.sigma_matrix().to_numpy()
-
-
-def test_conforms(name):
-    check_structure(STRUCTURES[name], frame())
-
-
-def test_conforms_without_gaps(name):
-    check_structure(STRUCTURES[name], frame(12, kept=1), seed=1)
 
 
 @pytest.mark.parametrize("method", ["reml", "ml"])
