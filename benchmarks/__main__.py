@@ -9,6 +9,7 @@ SUITES = {
     "followups": "summaries, tests, diagnostics and predictions against the cost of the fit",
     "sweep": "every method on every structure at three sizes, and on wide designs",
     "optima": "how often the best optimum is missed",
+    "slopes": "small random-slope fits against lme4 and their submodels",
     "coverage": "coverage and width of the default intervals",
     "partitions": "an AR(1) panel from Parquet on a Dask cluster",
 }

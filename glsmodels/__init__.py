@@ -23,12 +23,14 @@ from .sigma.families.components import Identity
 from .sigma.families.effects import RandomEffects, RandomIntercept
 from .sigma.families.known import Known
 from .sigma.families.phylogenetic import Phylogenetic
-from .sigma.families.repeated import Antedependence, CompoundSymmetry, Toeplitz, Unstructured
+from .sigma.families.repeated import Antedependence, CompoundSymmetry, Toeplitz
 from .sigma.families.serial import AR1, ARMA, CAR1
 from .sigma.families.spatial import Spatial
+from .sigma.families.unstructured import Unstructured
 from .sigma.families.variance import VarConstPower, VarExp, VarFixed, VarianceFunction, VarIdent, VarPower
 from .sigma.parameters import column, correlation, positive, proportion, real
 from .sigma.structure import Structure
+from .system import SUR
 
 __version__ = "0.1.0"
 
@@ -38,6 +40,7 @@ __all__ = [
     "CAR1",
     "GLS",
     "OLS",
+    "SUR",
     "WLS",
     "Antedependence",
     "Areal",

@@ -13,9 +13,10 @@ from .data.design import Design
 from .data.evaluator import caller_namespace
 from .data.formula import parse, parse_hypothesis
 from .data.frames import as_frame
+from .data.partitions import is_partitioned, schema
 from .errors import OptionError, choose, within_memory
 from .estimation.estimators import estimate
-from .estimation.partitioned import Partitions, is_partitioned
+from .estimation.partitioned import Partitions
 from .estimation.progress import Progress
 from .estimation.sample import Dataset, Sample
 from .estimation.warnings import warn_of_faults
@@ -113,7 +114,7 @@ class Model(Attributes):
         cls, formula: str, data: Any, sigma: Any, subset: Any, missing: str, eval_env: Any
     ) -> Self:
         data = data if is_partitioned(data) else as_frame(data)
-        columns = data._meta if is_partitioned(data) else data
+        columns = schema(data)
         namespace, model = caller_namespace(eval_env, depth=2), cls.__new__(cls)
         design = Design(parse(formula, columns.columns), columns, namespace)
         model._build(design, data, sigma, subset, missing, namespace)
@@ -125,7 +126,7 @@ class Model(Attributes):
     ) -> None:
         self._design, self.formula, self.sigma = design, design.formula, sigma
         self.structure = with_terms(as_structure(sigma), design.random)
-        structure = with_designs(self.structure, data._meta if is_partitioned(data) else data, namespace)
+        structure = with_designs(self.structure, schema(data), namespace)
         source = Partitions if is_partitioned(data) else Sample
         missing = "raise" if missing == "none" else missing  # statsmodels' promise that nothing is missing
         self._data: Dataset = source.read(

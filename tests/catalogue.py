@@ -114,6 +114,7 @@ UNGROUPED = {
     "car1": gm.CAR1("clock"),
     "car1-noise": gm.CAR1("clock") + gm.Identity(),
     "spatial": gm.Spatial(XY, nugget=True),
+    "anisotropic": gm.Spatial(XY, nugget=True, anisotropy=True),
     "matern": gm.Spatial(XY, "matern", nugget=True, smoothness=1.2),
     "sphere": gm.Spatial(XY, "gaussian", nugget=True, metric="haversine"),
     "space-time": gm.Spatial(XY, nugget=0.3) * gm.AR1("visit", rho=0.8),

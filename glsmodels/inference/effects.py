@@ -52,13 +52,6 @@ def _group_name(covariance: Covariance, term: Term) -> str:
     )
 
 
-def _predicted(rows: FittedRows, term: Term, pull: Array) -> tuple[Effect, Array, Array]:
-    """A term on the rows, its loadings, and ΨZᵀV⁻¹r for each of its groups."""
-    effect, kernel = Effect.of(rows.sample.solver.problem, term), rows.kernel
-    loadings = effect.loadings(kernel)
-    return effect, loadings, group_sums(effect.groups, loadings * pull[:, None]) @ effect.covariance(kernel)
-
-
 def _pull(rows: FittedRows) -> Array:
     return rows.factor.whiten(rows.whitened_residual[:, None], transpose=True)[:, 0]
 
@@ -69,8 +62,7 @@ def _random_part(terms: list[Term], rows: FittedRows) -> Array:
     def of(term: Term) -> Array:
         if not term.kernels:
             return rows.kernel.variance(rows.sample.rows, [term]) * pull
-        effect, loadings, predicted = _predicted(rows, term, pull)
-        return np.einsum("ij,ij->i", loadings, predicted[effect.groups])
+        return Effect.of(rows.sample.solver.problem, term).shared(rows.kernel, pull[:, None])[:, 0]
 
     return total(map(of, terms))
 
@@ -120,7 +112,8 @@ def _by_group(rows: FittedRows, term: Term, pull: Array) -> tuple[pd.Index, list
     sample, kernel, (leaf,) = rows.sample, rows.kernel, term.kernels
     structure, part = sample.covariance.leaves[leaf].structure, sample.covariance.leaves[leaf].part
     assert isinstance(structure, RandomEffects)
-    effect, _, predicted = _predicted(rows, term, pull)
+    effect = Effect.of(sample.solver.problem, term)
+    predicted = group_sums(effect.groups, effect.loadings(kernel) * pull[:, None]) @ effect.covariance(kernel)
     first = representatives(effect.groups)
     scaling = np.broadcast_to(kernel.scaling(term, sample.rows), sample.nobs)[first]
     used, q = (

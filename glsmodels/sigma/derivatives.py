@@ -81,7 +81,7 @@ def log_variance_slopes(kernel: Kernel, term: Term, i: int, name: str, rows: Tab
     (parameter, at), own, form = leaf.slots[name], rows.parts[leaf.part], kernel.form(i)
     keeps_offset = not term.variances
     if form.log_slopes and not keeps_offset:
-        return form.log_slopes(name, parameter.link.tangents(kernel.theta[at]), own)
+        return form.log_slopes(parameter.link.tangents(kernel.theta[at]), own)
 
     def log_variance(theta: Array) -> Array:
         moved = leaf.at(theta).form()

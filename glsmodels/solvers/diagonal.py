@@ -1,11 +1,17 @@
 """Independent rows."""
 
-from ..linalg.arrays import Array
+import numpy as np
+
+from ..linalg.arrays import Array, total
+from ..linalg.differences import differences
 from ..linalg.factor import Diagonal, Factor
 from ..linalg.grouping import joint_codes
+from ..sigma.covariance import Covariance, Kernel, Term
+from ..sigma.derivatives import log_variance_slopes, log_weight_derivatives
+from ..sigma.rows import Table
 from .blocks import Blocks
 from .limits import FEW_PARAMETERS, FEW_VARIANCES, MANY_ROWS
-from .pieces import Piece
+from .pieces import Expansion, Piece, Request
 from .solver import Solver
 
 
@@ -18,8 +24,60 @@ class Independent(Solver):
     def pieces(self, z: Array) -> list[Piece]:
         if self.covariance.freedom > FEW_PARAMETERS or (len(z) > MANY_ROWS and self._has_few_variances()):
             return Blocks(self.problem).pieces(z)  # as blocks of one, they compress
-        return super().pieces(z)
+        return [_Weighted(self.covariance, self.rows, z)]
 
     def _has_few_variances(self) -> bool:
         probe = self.rows[:: len(self.rows) // 1000]
         return joint_codes(self.covariance.keys(probe), len(probe)).max() < FEW_VARIANCES
+
+
+class _Weighted(Piece):
+    """Each row has a variance v, and all derivatives follow from those of its log."""
+
+    def __init__(self, covariance: Covariance, rows: Table, z: Array) -> None:
+        self.covariance, self.rows, self.data = covariance, rows, [z]
+
+    def whitened(self, theta: Array) -> tuple[float, list[Array]]:
+        factor = Diagonal(self.covariance.at(theta).variance(self.rows))
+        return factor.logdet, [factor.whiten(self.data[0])]
+
+    def differentiate(self, request: Request) -> Expansion:
+        kernel, free, terms = self.covariance.at(request.theta), request.free, self.covariance.terms
+        variances = [kernel.variance(self.rows, [term]) for term in terms]
+        precision = 1 / total(variances)
+        z = request.basis.T @ self.data[0].T
+        seen = np.einsum("cn,cn->n", z, z) if request.weights[0] else z[-1] ** 2
+        seen *= precision
+        adjoint = (1 - seen) * precision
+        changes, hessian = np.zeros((len(free), len(precision))), np.zeros((len(free), len(free)))
+        for term, variance in zip(terms, variances):
+            if (own := self._log_slopes(kernel, term, free)) is not None:
+                changes += own * variance
+                pull = adjoint * variance
+                hessian += (own * pull) @ own.T + self._log_curvature(request, kernel, term, pull)
+        gradient = changes @ adjoint
+        changes *= precision
+        hessian += (changes * (2 * seen - 1)) @ changes.T
+        return Expansion(gradient, hessian, np.array([(z * (own * -precision)) @ z.T for own in changes]))
+
+    def _log_slopes(self, kernel: Kernel, term: Term, free: Array) -> Array | None:
+        """Of a term's variances, if they move."""
+        weight, moving = log_weight_derivatives(kernel, term)[0], self.covariance.only([term]).used[free]
+        if not (moving.any() and kernel.weight(term)):
+            return None
+        slopes = np.repeat(weight[:, None], len(self.rows), axis=1)
+        for i in term.scalings:
+            for name, (_, at) in self.covariance.leaves[i].slots.items():
+                slopes[at] = log_variance_slopes(kernel, term, i, name, self.rows)
+        return slopes[free]
+
+    def _log_curvature(self, request: Request, kernel: Kernel, term: Term, pull: Array) -> Array | float:
+        """The Hessian of a weighted sum of a term's log variances."""
+        if all(kernel.form(i).log_slopes or not self.covariance.leaves[i].slots for i in term.scalings):
+            return 0.0
+        centre = kernel.variance(self.rows, [term])
+
+        def weighted(theta: Array) -> Array:
+            return pull @ np.log(self.covariance.at(theta).variance(self.rows, [term]) / centre)
+
+        return differences(weighted, request.theta, request.free, np.zeros(()), 5e-4, request.is_final)[1]

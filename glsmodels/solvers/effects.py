@@ -1,5 +1,6 @@
 """Effects that the rows of a group share, on top of any other forms: the base."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 
@@ -7,7 +8,7 @@ import numpy as np
 import scipy
 
 from ..errors import SigmaError
-from ..linalg.arrays import Array
+from ..linalg.arrays import Array, total
 from ..linalg.factor import Factor
 from ..linalg.grouping import Packed, is_nested
 from ..linalg.lowrank import LowRank, Nested
@@ -59,6 +60,10 @@ class EffectsOnBase(Solver):
         crossed = [effect for effect in self.effects if effect not in self.nested]
         return LowRank(factor, scaled_loadings(crossed, kernel).tocsc()) if crossed else factor
 
+    def product(self, theta: Array) -> Callable[[Array], Array]:
+        base, kernel = self.base.product(theta), self.covariance.at(theta)
+        return lambda a: base(a) + total(effect.shared(kernel, a) for effect in self.effects)
+
     def pieces(self, z: Array) -> list[Piece]:
         arrangement = arrange(self.problem, self.base.problem, self.effects)
         return (
@@ -67,7 +72,8 @@ class EffectsOnBase(Solver):
 
     def condition(self, targets: Targets) -> Conditioned:
         """In long blocks: on the base alone, and then through the posterior of the effects."""
-        if self.may_be_negative or self.problem.sizes.max() <= LONG_EFFECTS_BLOCK:
+        is_long = self.problem.sizes.max() > LONG_EFFECTS_BLOCK or self.problem.is_approximate
+        if self.may_be_negative or not is_long:
             return super().condition(targets)
         n, joint = len(self.rows), replace(self.problem, rows=targets.joint)
         effects = [Effect.of(joint, effect.term) for effect in self.effects]

@@ -34,3 +34,7 @@ SMALL_MAP = 150
 CELL_COST, FIXED_COST = 2000, 2e6
 #: Groups of this many rows repay a grid each, where they do not fill a common one.
 LARGE_GROUP = 400
+#: With up to this many entries in all blocks, a dense factor costs less than the calls of any other.
+TINY_MATRIX = 6400
+#: Effects may multiply the work of a dense factor by this, before they are better kept apart from it.
+DENSE_GROWTH = 4

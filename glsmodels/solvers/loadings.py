@@ -46,6 +46,12 @@ class Effect:
         """Ψ, relative to the scale."""
         return kernel.weight(self.term) * kernel.form(self.term.kernels[0]).matrix
 
+    def shared(self, kernel: Kernel, a: Array) -> Array:
+        """ZΨZᵀa."""
+        z = side_by_side([self.loadings(kernel)], [self.width * self.groups], self.size)
+        effects = self.covariance(kernel) @ (z.T @ a).reshape(self.levels, self.width, -1)
+        return z @ effects.reshape(self.size, -1)
+
 
 def side_by_side(loadings: Sequence[Array], firsts: Sequence[Array], width: int) -> Sparse:
     """Terms' loadings as one sparse matrix, in which each row's start at its column in `firsts`."""

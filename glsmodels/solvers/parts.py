@@ -1,6 +1,6 @@
 """Independent sets of rows, each in its own order and with its own solver."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -22,6 +22,11 @@ class Parts(Solver):
 
     def factor(self, theta: Array) -> Factor:
         return Scattered([(rows, solver.factor(theta)) for rows, solver in self.parts])
+
+    def product(self, theta: Array) -> Callable[[Array], Array]:
+        products = [solver.product(theta) for _, solver in self.parts]
+        places = np.argsort(np.concatenate([rows for rows, _ in self.parts]))
+        return lambda a: np.vstack([own(a[rows]) for own, (rows, _) in zip(products, self.parts)])[places]
 
     def pieces(self, z: Array) -> list[Piece]:
         return [piece for rows, solver in self.parts for piece in solver.pieces(z.T.take(rows, axis=1).T)]

@@ -80,6 +80,11 @@ class Solver(ABC):
     def factor(self, theta: Array) -> Factor:
         """V at θ."""
 
+    def product(self, theta: Array) -> Callable[[Array], Array]:
+        """Multiplies by V; for an approximate solver, by the closest V that it can afford."""
+        factor = self.factor(theta)
+        return lambda a: factor.color(factor.color(a, transpose=True))
+
     def pieces(self, z: Array) -> list[Piece]:
         """The rows of z, reduced as far as the forms allow."""
         return [Whole(self.covariance, self.factor, z)]

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 
+import numpy as np
+
 from ..sigma.covariance import Covariance
 from ..sigma.forms.chain import Chain, Markov
 from ..sigma.forms.effects import Effects
-from ..sigma.forms.entries import Factored
+from ..sigma.forms.entries import Entries, Factored
 from ..sigma.forms.neighbors import Neighbors
 from ..sigma.forms.precision import Precision
 from ..sigma.rows import Table
@@ -21,7 +23,7 @@ from .parts import by_level, in_order
 from .precision import on_map
 from .rotation import Rotation
 from .solver import Problem, Solver
-from .windows import vecchia
+from .vecchia import vecchia
 
 Condition = Callable[[Problem], object]
 
@@ -68,6 +70,15 @@ def fixed_base(problem: Problem) -> bool:
     return not reshaping(problem.covariance, base_of(problem).covariance).any()
 
 
+def dense_anyway(problem: Problem) -> bool:
+    """The blocks are tiny, or the effects enlarge little what is dense without them."""
+    if np.square(problem.sizes).sum() <= limits.TINY_MATRIX:
+        return True
+    base = base_of(problem)
+    is_dense = base.correlated and base.terms_of(Entries) == base.correlated
+    return bool(is_dense and np.sum(problem.sizes**3.0) <= limits.DENSE_GROWTH * np.sum(base.sizes**3.0))
+
+
 def small_blocks(problem: Problem, count: int) -> bool:
     return len(problem.sizes) >= count and problem.sizes.max() <= limits.SMALL_BLOCK
 
@@ -106,10 +117,11 @@ TABLE: list[tuple[Condition, Callable[[Problem], Solver | None]]] = [
     (many_parameters_in_small_blocks, Blocks),
     (alone(Markov), FirstOrder),
     (many_small_blocks, compressed),
+    (both(has_term(Effects), dense_anyway), Blocks),
+    (has_term(Precision), on_map),
     (has_term(Effects), EffectsOnBase),
     (alone(Chain), Series),
     (with_noise(Factored), own_factor),
-    (has_term(Precision), on_map),
     (product_with_noise, on_grid),
     (fixed_matrix_and_noise, Rotation),
     (always, Blocks),

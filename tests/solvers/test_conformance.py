@@ -70,7 +70,7 @@ def test_large_effects_conform(name, limit, monkeypatch):
         monkeypatch.setattr(coupling, "DENSE_ADVANTAGE", -1e9)
     else:
         monkeypatch.setattr(crossproducts, "DENSE_EFFECTS", 0)
-    check_structure(STRUCTURES[name], frame(60).assign(rater=lambda d: d["t"] * 7 % 31))
+    check_structure(STRUCTURES[name], frame(40).assign(rater=lambda d: d["t"] * 7 % 31))
     check_conditioning(name)
 
 

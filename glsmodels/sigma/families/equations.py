@@ -12,7 +12,7 @@ from ...linalg.arrays import Array
 from ..parameters import Link, Parameter
 from ..rows import Rows
 from ..structure import Correlation, Description, Sources, learnt
-from .repeated import Unstructured
+from .unstructured import Unstructured
 
 
 @dataclass(frozen=True, eq=False)

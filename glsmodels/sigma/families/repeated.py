@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -16,11 +15,10 @@ from ...linalg.grouping import representatives
 from ..arma import levinson
 from ..forms.chain import lag
 from ..forms.effects import Exchangeable
-from ..forms.entries import Form
-from ..parameters import FISHER, LOGIT_LIMIT, Link, Log, Logit, Parameter, Value, coefficient, column
+from ..forms.entries import Entries, Form
+from ..parameters import FISHER, LOGIT_LIMIT, Link, Logit, Parameter, Value, coefficient, column
 from ..rows import Rows
-from ..structure import Correlation, Refuse, Report, Sources, Structure, Tabulated, group_codes, learnt
-from .variance import level_sds
+from ..structure import Correlation, Refuse, Report, Sources, Structure, group_codes, learnt
 
 MOST_VISITS = 100
 
@@ -60,7 +58,7 @@ class CompoundSymmetry(Correlation):
 
 
 @dataclass(frozen=True)
-class _Visits(Structure):
+class Visits(Structure):
     """A covariance among a fixed set of visits."""
 
     time: str = column()
@@ -77,6 +75,12 @@ class _Visits(Structure):
                 f"{MOST_VISITS} visits. Use planned visits as the time, or a structure such as CAR1."
             )
         return self._replace(visits=visits)
+
+    def form(self) -> Form:
+        return Entries(self.cov, self._slopes)
+
+    def _slopes(self, name: str, tangents: Array, a: Rows, b: Rows) -> Array:
+        raise NotImplementedError
 
     def _choose(self, visits: pd.Index, used: pd.Index) -> pd.Index:
         return visits[visits.isin(used)]
@@ -117,7 +121,7 @@ class _Autocorrelations(Link):
 
 
 @dataclass(frozen=True)
-class Toeplitz(_Visits, Correlation):
+class Toeplitz(Visits, Correlation):
     """One correlation for each lag in the rank of the visits. Reports ``rho[lag]``.
 
     Parameters
@@ -147,6 +151,9 @@ class Toeplitz(_Visits, Correlation):
     def cov(self, a: Rows, b: Rows) -> Array:
         return np.append(1.0, self.rho)[lag(a, b)]
 
+    def _slopes(self, name: str, tangents: Array, a: Rows, b: Rows) -> Array:
+        return np.column_stack([np.zeros(len(tangents)), tangents])[:, lag(a, b)]
+
     def parameters(self) -> dict[str, Parameter]:
         return {"rho": coefficient(size=len(self.visits) - 1, link=_Autocorrelations())}
 
@@ -159,7 +166,7 @@ class Toeplitz(_Visits, Correlation):
 
 
 @dataclass(frozen=True)
-class Antedependence(_Visits, Correlation):
+class Antedependence(Visits, Correlation):
     """First-order antedependence: correlations are products of those between adjacent visits.
 
     Parameters
@@ -177,9 +184,17 @@ class Antedependence(_Visits, Correlation):
     rho: Value = None
 
     def cov(self, a: Rows, b: Rows) -> Array:
+        return self._matrix()[a.time, b.time]
+
+    def _matrix(self) -> Array:
         visit = np.arange(len(self.visits))
         products = np.cumprod(np.where(visit > visit[:, None], np.append(1.0, self.rho), 1.0), axis=1)
-        return (products * products.T)[a.time, b.time]
+        return products * products.T
+
+    def _slopes(self, name: str, tangents: Array, a: Rows, b: Rows) -> Array:
+        upper = np.triu(self._matrix())
+        half = (upper[:, :-1] * tangents[:, None]) @ upper[1:]
+        return (half + half.mT)[:, a.time, b.time]
 
     def parameters(self) -> dict[str, Parameter]:
         return {"rho": coefficient(size=len(self.visits) - 1)}
@@ -189,107 +204,3 @@ class Antedependence(_Visits, Correlation):
 
     def report(self, variance: float) -> Report:
         return {f"rho[{a}, {b}]": (r, FISHER) for a, b, r in zip(self.visits, self.visits[1:], self.rho)}
-
-
-@cache
-def _below(m: int) -> tuple[Array, ...]:
-    return np.tril_indices(m, -1)
-
-
-@dataclass(frozen=True)
-class _Correlations(Link):
-    """An m × m correlation matrix, from the partial correlations in its Cholesky factor."""
-
-    m: int
-    domain = "a positive definite correlation matrix of the visits"
-
-    def value(self, theta: Any) -> Any:
-        root = np.eye(self.m)
-        root[_below(self.m)] = np.tanh(theta / 2)
-        root[:, 1:] *= np.sqrt(np.cumprod(1 - root[:, :-1] ** 2, axis=1))
-        return root @ root.T
-
-    def theta(self, value: Any) -> Any:
-        if (
-            value.shape != (self.m, self.m)
-            or not np.allclose(value, value.T)
-            or not np.allclose(value.diagonal(), 1)
-        ):
-            return np.nan
-        root = np.linalg.cholesky(value)
-        remaining = np.cumsum(root[:, ::-1] ** 2, axis=1)[:, ::-1]
-        return FISHER.theta(root[_below(self.m)] / np.sqrt(remaining[_below(self.m)]))
-
-
-@dataclass(frozen=True)
-class Unstructured(_Visits, Tabulated):
-    """Any covariance among the visits. Reports ``sd[visit]`` and ``corr[visit, visit]``.
-
-    Parameters
-    ----------
-    time : str
-        The visit. Its labels need no order.
-    group : str or list of str, optional
-        The subject. Without it, the structure is one factor of a product, as in
-        ``Unstructured("firm") * AR1("year")``.
-    equal_variance : bool, default False
-        Whether all visits have the same variance.
-    corr : matrix, optional
-        Fixes the correlation matrix.
-    ratio : sequence of float, optional
-        Fixes the standard deviations of the later visits, relative to the first.
-    by : str or list of str, optional
-        Gives each level its own matrix.
-    """
-
-    group: Names | None = None
-    equal_variance: bool = False
-    corr: Value = None
-    ratio: Value = None
-
-    needs_order = False
-
-    def learn(self, columns: Sources) -> Self:
-        learnt = super().learn(columns)
-        if isinstance(self.corr, pd.DataFrame):
-            learnt = learnt._replace(corr=self.corr.reindex(index=learnt.visits, columns=learnt.visits))
-        return learnt._replace(ratio=np.ones(len(learnt.visits) - 1)) if self.equal_variance else learnt
-
-    def cov(self, a: Rows, b: Rows) -> Array:
-        sd = np.append(1.0, self.ratio)
-        return (self.corr * sd * sd[:, None])[a.time, b.time]
-
-    def parameters(self) -> dict[str, Parameter]:
-        m = len(self.visits)
-        return {
-            "ratio": Parameter(Log(), size=m - 1),
-            "corr": coefficient(size=m * (m - 1) // 2, link=_Correlations(m)),
-        }
-
-    def guess(self, rows: Rows, residual: Array) -> dict[str, Any]:
-        sd = level_sds(rows.time, residual, len(self.visits))
-        return {"ratio": sd[1:] / sd[0], "corr": self._sample_correlation(rows, residual)}
-
-    def report(self, variance: float) -> Report:
-        visits, sd = self.visits.tolist(), np.sqrt(variance) * np.append(1.0, self.ratio)
-        out: Report = {f"sd[{visit}]": (value, Log()) for visit, value in zip(visits, sd)}
-        pairs = zip(*np.triu_indices(len(visits), 1))
-        return out | {f"corr[{visits[i]}, {visits[j]}]": (self.corr[i, j], FISHER) for i, j in pairs}
-
-    def matrix(self, variance: float) -> pd.DataFrame:
-        sd = np.append(1.0, self.ratio)
-        return pd.DataFrame(variance * self.corr * sd * sd[:, None], self.visits, self.visits)
-
-    def singular(self, converged: bool) -> list[str]:
-        sd = np.append(1.0, self.ratio)
-        smallest = min(np.linalg.eigvalsh(self.corr)[0], sd.min() / sd.max())
-        if smallest < (1e-10 if converged else 1e-4) or self._is_at_limit():
-            raise SigmaError(
-                "The likelihood is unbounded: too few subjects are complete for an unstructured covariance "
-                f"of {len(self.visits)} visits, and its estimate tends to a singular matrix. Choose a "
-                f"simpler structure, such as Toeplitz, Antedependence or AR1, times VarIdent({self.time!r})."
-            )
-        return []
-
-    def _is_at_limit(self) -> bool:
-        return bool(abs(_Correlations(len(self.visits)).theta(self.corr)).max(initial=0) > LOGIT_LIMIT - 0.1)

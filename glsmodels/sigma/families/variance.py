@@ -73,9 +73,15 @@ class VarianceFunction(Structure):
         return out
 
 
+def _one_column(column: Column) -> Array:
+    if np.ndim(column.values) > 1:
+        raise SigmaError(f"A variance function follows one column, not {column.name}. Multiply one for each.")
+    return column.numbers()
+
+
 def positive_values(column: Column, what: str = "variance") -> Array:
     """The values of a column of variances or weights."""
-    values = column.numbers()
+    values = _one_column(column)
     if not values.min() > 0:
         fault = "zero" if values.min() == 0 else "negative"
         raise SigmaError(
@@ -140,6 +146,12 @@ class VarIdent(VarianceFunction):
     def variance(self, rows: Rows) -> Array:
         return np.append(1.0, self.ratio**2)[rows.by]
 
+    def form(self) -> Form:
+        return Diagonal(self.variance, log_slopes=self._log_slopes)
+
+    def _log_slopes(self, tangents: Array, rows: Rows) -> Array:
+        return np.column_stack([np.zeros(len(tangents)), 2 * tangents / self.ratio])[:, rows.by]
+
     def report(self, variance: float) -> Report:
         return {f"sd_ratio[{level_name(level)}]": (r, Log()) for level, r in zip(self.levels[1:], self.ratio)}
 
@@ -176,12 +188,14 @@ class FollowsCovariate(VarianceFunction, _On):
         return super().learn(columns)._replace(typical=float(abs(self._values(columns)).mean()) or 1.0)
 
     def _values(self, columns: Sources) -> Array:
-        values = columns["on"].numbers()
-        if values.ndim > 1:
-            raise SigmaError(
-                f"{type(self).__name__} follows one column, not {columns['on'].name}. Multiply one for each."
-            )
-        return values
+        return _one_column(columns["on"])
+
+
+def _log_linear(tangents: Array, rows: Rows, covariate: Array, typical: float) -> Array:
+    """The slopes of 2 · (parameter · covariate − its mean over the levels · typical)."""
+    if tangents.ndim == 1:
+        return np.multiply.outer(2 * tangents, covariate - typical)
+    return np.array([2 * (own[rows.by] * covariate - own.mean() * typical) for own in tangents])
 
 
 def _mean(value: Any) -> float:
@@ -223,6 +237,13 @@ class VarPower(FollowsCovariate):
     def variance(self, rows: Rows) -> Array:
         return np.exp(2 * self.per_row(self.power, rows) * rows.log_size - self.log_offset)
 
+    def form(self) -> Form:
+        return Diagonal(
+            self.variance,
+            self.log_offset,
+            lambda t, rows: _log_linear(t, rows, rows.log_size, np.log(self.typical)),
+        )
+
 
 @dataclass(frozen=True)
 class VarExp(FollowsCovariate):
@@ -263,6 +284,11 @@ class VarExp(FollowsCovariate):
         rate = self.per_row(self.rate, rows)
         return np.exp(2 * rate * (rows.on - self.typical) + (2 * rate * self.typical - self.log_offset))
 
+    def form(self) -> Form:
+        return Diagonal(
+            self.variance, self.log_offset, lambda t, rows: _log_linear(t, rows, rows.on, self.typical)
+        )
+
 
 @dataclass(frozen=True)
 class VarConstPower(FollowsCovariate):
@@ -288,8 +314,8 @@ class VarConstPower(FollowsCovariate):
 
     def parameters(self) -> dict[str, Parameter]:
         name = "floor" if self.const is None else "const"
-        const = Parameter(Log(), edges=(-np.inf, 30.0), tries=(-2.0, 0.0, 2.0))
-        power = Parameter(Linear(), 1.0, (-25.0, 25.0), tries=(-1.0, 0.5, 1.0, 2.0), searches=3)
+        const = Parameter(Log(), edges=(-np.inf, 30.0), tries=(-3.0, 0.0, 2.5, 7.0))
+        power = Parameter(Linear(), 1.0, (-25.0, 25.0), tries=(-3.0, -1.0, 0.5, 1.0, 2.0, 4.0), searches=3)
         return {name: self._by_level(name, const), "power": self._by_level("power", power)}
 
     @property

@@ -18,8 +18,8 @@ class Diagonal(Form):
     variance: Callable[[Rows], Any]
     #: The log of a factor that the variances leave out, so that they stay near 1 whatever the units.
     log_offset: float = 0.0
-    #: The derivatives of the log variances along a stack of changes in a named parameter.
-    log_slopes: Callable[[str, Array, Rows], Array] | None = None
+    #: If the log variances are linear in θ: their derivatives along a stack of changes in the parameter.
+    log_slopes: Callable[[Array, Rows], Array] | None = None
 
     def cov(self, a: Rows, b: Rows) -> Array:
         return np.sqrt(self.variance(a)) * np.sqrt(self.variance(b))
