@@ -29,8 +29,10 @@ def family(method: str | Mapping[Any, Any], levels: list[tuple], control: Any) -
         rows = [_weights(name, given, levels) for name, given in method.items()]
         return Family([(str(name),) for name in method], np.reshape(rows, (-1, count)))
     if method == "poly":
-        rows = _polynomials(count)
-        return Family([(name,) for name in DEGREES[: len(rows)]], np.reshape(rows, (-1, count)).astype(float))
+        basis = _polynomials(count)
+        return Family(
+            [(name,) for name in DEGREES[: len(basis)]], np.reshape(basis, (-1, count)).astype(float)
+        )
     if method == "pairwise":
         pairs = list(itertools.combinations(range(count), 2))
     elif method == "consecutive":

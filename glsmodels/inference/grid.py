@@ -155,17 +155,17 @@ class ReferenceGrid:
     def slope_matrix(self, name: str) -> Array:
         """The derivative of `matrix` in a covariate."""
         self._require_variable(name)
-        design, seen = self.design, self.data.head.selection.variables[name]
+        design, column = self.design, self.data.head.selection.variables[name]
         numeric = design.inputs(code for code in design.factors if code not in design.levels)
-        if name in self.levels or name not in numeric or seen.kind == "date" or np.ndim(seen.values) > 1:
+        if name in self.levels or name not in numeric or column.kind == "date" or np.ndim(column.values) > 1:
             covariates = [n for n in numeric if n not in self.levels and self.values[n].kind != "date"]
             raise OptionError(
                 f"trend must name a numeric covariate: {listing(covariates) or 'there is none'}."
             )
-        x, seen = self.values[name].numbers(), np.unique(seen.numbers())
+        x, seen = self.values[name].numbers(), np.unique(column.numbers())
         # Short beside the spacing of the data near x, and a power of two, which adds to x without rounding.
         near = np.quantile(abs(seen - x[:, None]), 0.1, axis=1).min() or 1.0
-        step = 2.0 ** np.round(np.log2(max(1e-4 * near, 1e3 * np.spacing(abs(x).max()))))
+        step = 2.0 ** round(np.log2(max(1e-4 * near, 1e3 * np.spacing(abs(x).max()))))
         # At the ends of the data a spline ends too: there the slope is extrapolated from inside.
         inward = step * (1.0 * (abs(x - seen[0]) < step) - (abs(x - seen[-1]) < step))
 

@@ -19,11 +19,19 @@ from .prediction import Prediction
 from .targets import Predictor
 
 
-def require_exact(fit: Fit, purpose: str) -> None:
+def _require_exact(fit: Fit, purpose: str) -> None:
     if not fit.covariance.is_exact:
         raise OptionError(
             f"{purpose} needs exact sampling variances in Σ, as in Known('v', exact=True) + Identity()."
         )
+
+
+def _require_q(fit: Fit, purpose: str) -> None:
+    _require_exact(fit, purpose)
+    if fit.absorbed:
+        raise OptionError(f"{purpose} needs the absorbed factors as ordinary terms, such as C(site).")
+    if fit.mean.nullity:
+        raise SigmaError(f"{purpose} needs a regular Σ. Leave out the rows that follow from the others.")
 
 
 def _terms(covariance: Covariance, exact: bool) -> Covariance:
@@ -33,11 +41,7 @@ def _terms(covariance: Covariance, exact: bool) -> Covariance:
 
 def heterogeneity(fit: Fit) -> pd.Series:
     """Q from the fit with sampling errors alone, and τ² against Higgins and Thompson's typical variance."""
-    require_exact(fit, "heterogeneity()")
-    if fit.absorbed or fit.mean.nullity:
-        raise OptionError(
-            "heterogeneity() needs a Σ of full rank, and factors as terms, not absorbed: C(site)."
-        )
+    _require_q(fit, "heterogeneity()")
     try:
         triangles, pulls, precisions, variances = zip(*fit.map(_sums))
     except np.linalg.LinAlgError as error:
@@ -68,7 +72,7 @@ def _sums(rows: FittedRows) -> tuple[Array, Array, float, float]:
 def new_studies(predictor: Predictor, exog: Any, data: Any, alpha: float) -> pd.DataFrame:
     """The mean, and the interval for a new row without its sampling error."""
     fit = predictor.fit
-    require_exact(fit, "prediction_interval()")
+    _require_exact(fit, "prediction_interval()")
     if exog is None:
         sample = fit.data.whole("prediction_interval() without new rows")
         new: NewRows = FittedAgain(fit, replace(sample, covariance=_terms(sample.covariance, exact=False)))
@@ -100,7 +104,7 @@ class Forest:
 
 def forest(predictor: Predictor, response: str, labels: Any, alpha: float) -> Forest:
     fit = predictor.fit
-    require_exact(fit, "plot_forest()")
+    _require_q(fit, "plot_forest()")
     rows = fit.rows("plot_forest()")
     sample, means = rows.sample, new_studies(predictor, None, None, alpha)
     variance = _terms(sample.covariance, exact=True).at(rows.theta).variance(sample.rows)

@@ -36,7 +36,7 @@ def plot_forest(forest: Forest, ax: Any, exponentiate: bool, xlabel: str | None)
     ax.hlines(places, values[:, 1], values[:, 2], color="black", linewidth=max(0.8 / line, 0.2))
     sizes = 5 + 65 * abs(studies["weight"]) / studies["weight"].max()
     ax.scatter(values[:, 0], places, sizes / line, "black", marker="s", linewidths=0, zorder=3)
-    rows = list(zip(places, names, values, studies["weight"]))
+    rows: list[tuple] = list(zip(places, names, values, studies["weight"]))
     bottom = count - 1 + 0.7 * line
     if is_pooled:
         pooled, place = show(means.iloc[0][LIMITS].to_numpy(float)), bottom + 0.9 * line
@@ -50,7 +50,7 @@ def plot_forest(forest: Forest, ax: Any, exponentiate: bool, xlabel: str | None)
             rows.append((place, "Prediction interval", wide, np.nan))
         bottom = place + 0.8 * line
     else:
-        for place, fitted in zip(places, show(means[LIMITS].to_numpy())):
+        for place, fitted in enumerate(show(means[LIMITS].to_numpy())):
             _diamond(ax, fitted, place, 0.36, BLUE, opacity=0.35)
     ax.vlines(show(0.0), -0.7 * line, bottom, color=GREY, linewidth=0.8)
     _rule(ax, -0.7 * line)
