@@ -9,9 +9,28 @@ from ..data.columns import Column, name_list
 from ..data.frames import has_column, read_labels, read_vector
 from ..errors import DataError, OptionError, SigmaError, listing
 from ..estimation.fit import FittedRows
-from ..estimation.sample import Sample
+from ..estimation.sample import Dataset, Sample
 from ..linalg.arrays import Array
-from ..linalg.grouping import is_nested
+from ..linalg.grouping import is_nested, occurrence
+from ..sigma.covariance import Leaf
+from ..solvers.equations import OWN_LEAVES
+
+
+def record_count(data: Dataset) -> int:
+    """The number of rows of the data, each of which a system stacks once for each equation."""
+    records = data.head.records
+    return data.nobs if records is None else int(records.max()) + 1
+
+
+def equations(sample: Sample) -> Array:
+    """The equation of each row: 0 outside a system."""
+    return np.zeros(sample.nobs, np.intp) if sample.records is None else occurrence(sample.records)
+
+
+def row_kernels(sample: Sample) -> list[Leaf]:
+    """The structures that correlate rows of the data, and not a row's equations."""
+    first = 0 if sample.records is None else len(OWN_LEAVES)
+    return [leaf for leaf in sample.covariance.kernels if leaf.part >= first]
 
 
 def could_be_names(groups: Any) -> bool:
@@ -24,16 +43,17 @@ def could_be_names(groups: Any) -> bool:
 def read_column(sample: Sample, values: Any, what: str) -> tuple[Column, Array | slice]:
     """Named columns or a vector, with any dropped rows that it covers, and where the fitted rows are."""
     kept, frame = sample.selection.kept, sample.frame
+    count = record_count(sample)
     if np.shape(values)[1:] == (1,):
         values = values.iloc[:, 0] if isinstance(values, pd.DataFrame) else np.ravel(values)
     # As many labels as there are rows, in a tiny frame, are names only if the columns exist.
     if could_be_names(values) and (
-        np.shape(values) not in ((len(frame),), (sample.nobs,))
-        or all(has_column(frame, name) for name in values)
+        np.shape(values) not in ((len(frame),), (count,)) or all(has_column(frame, name) for name in values)
     ):
         column = read_labels(frame, values)
-    elif kept is not None and np.shape(values) == (sample.nobs,) and sample.nobs < len(frame):
-        column, kept = read_vector(values, pd.DataFrame(index=sample.selection.index), what), None
+    elif kept is not None and np.shape(values) == (count,) and count < len(frame):
+        index = frame.index[kept[:: sample.nobs // count]]
+        column, kept = read_vector(values, pd.DataFrame(index=index), what), sample.records
     else:
         column = read_vector(values, frame, what)
     fitted = slice(None) if kept is None else kept
@@ -58,7 +78,8 @@ def cluster_labels(sample: Sample, groups: Any) -> Column:
 
 def named_groups(sample: Sample) -> list[Column]:
     """The columns by which Σ's structures group the rows."""
-    return [own["group"] for own in sample.selection.columns if "group" in own]
+    columns = (sample.selection.columns[leaf.part] for leaf in row_kernels(sample))
+    return [own["group"] for own in columns if "group" in own]
 
 
 def _own_groups(sample: Sample) -> Column:

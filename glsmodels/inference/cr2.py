@@ -11,10 +11,9 @@ from ..estimation.fit import Fit, FittedRows
 from ..linalg.arrays import Array, chunks, total
 from ..linalg.grouping import gather, padded_groups
 from ..linalg.lstsq import shortened
-from .clusters import cluster_codes, one_way, require_clusters
+from .clusters import cluster_codes, one_way, record_count, require_clusters
 from .deletion import Hat, own_directions, require_regular
 from .robust import Meat, Robust
-from .scores import record_count
 
 
 class CR2(Robust):
@@ -28,7 +27,7 @@ class CR2(Robust):
         require_regular(fit, "CR2")
         parts, blind = zip(*fit.map(partial(_batches, groups), fit.data.clustered(groups)))
         scores, self.plain, self.adjusted = zip(*(batch for part in parts for batch in part))
-        require_clusters(sum(map(len, scores)), groups, record_count(fit))
+        require_clusters(sum(map(len, scores)), groups, record_count(fit.data))
         matrix = total(batch.T @ batch for batch in scores)
         super().__init__(fit, Meat(matrix, np.nan if df is None else df, total(blind), "cluster"))
 

@@ -11,10 +11,10 @@ from ..errors import DataError, OptionError, choose, require_memory, require_who
 from ..estimation.fit import Fit, FittedRows
 from ..estimation.sample import Sample
 from ..linalg.arrays import Array, chunks, total
-from ..linalg.grouping import group_sums, joint_codes, occurrence, representatives
-from .clusters import fitted_column, named_groups
+from ..linalg.grouping import group_sums, joint_codes, representatives
+from .clusters import equations, fitted_column, named_groups, record_count
 from .robust import Meat
-from .scores import blind_directions, filled, record_count
+from .scores import blind_directions, filled
 from .timeline import Timeline, read_clock, require_distinct, time_column, timeline, units
 
 Kernel = str | Callable[[int], Array]
@@ -63,7 +63,7 @@ def newey_west(
     groups: Any = None,
 ) -> Meat:
     """Lags within each series."""
-    weights = _weights(record_count(fit), maxlags, weights_func or kernel)
+    weights = _weights(record_count(fit.data), maxlags, weights_func or kernel)
     if time is not None or groups is not None:
         fit.data.whole("HAC with time= or groups=")
     elif not named_groups(fit.data.head):
@@ -99,7 +99,7 @@ def statsmodels_panel(
         groups = _stacked_series(_times(sample, time, "hac-panel").codes())
     meat = newey_west(fit, maxlags, kernel, weights_func, use_correction, time, groups)
     line = timeline(sample, time, groups)
-    count = int(np.sum(line.gaps == 0)) * record_count(fit) // sample.nobs
+    count = int(np.sum(line.gaps == 0)) * record_count(fit.data) // sample.nobs
     return meat._replace(df=count - 1) if df_correction and count > 1 else meat
 
 
@@ -158,7 +158,11 @@ def statsmodels_groupsum(
     """The same with statsmodels' defaults. Its degrees of freedom count series, and not periods."""
     meat = driscoll_kraay(fit, maxlags, kernel, weights_func, use_correction, time, df_correction=False)
     sample = fit.data.head
-    count = np.bincount(_times(sample, time, "hac-groupsum").codes()).max() * record_count(fit) // sample.nobs
+    count = (
+        np.bincount(_times(sample, time, "hac-groupsum").codes()).max()
+        * record_count(fit.data)
+        // sample.nobs
+    )
     return meat._replace(df=count - 1) if df_correction and count > 1 else meat
 
 
@@ -166,11 +170,8 @@ def panel_corrected(fit: Fit, groups: Any = None, time: Any = None) -> Meat:
     """Each pair of series has one covariance, estimated from the periods in which both are seen."""
     rows = fit.rows("PCSE")
     sample, basis = rows.sample, rows.whitened_basis
-    column, stacked = _times(sample, time, "PCSE"), sample.records
-    periods, series = (
-        column.codes(),
-        np.zeros(sample.nobs, np.intp) if stacked is None else occurrence(stacked),
-    )
+    column = _times(sample, time, "PCSE")
+    periods, series = column.codes(), equations(sample)
     if groups is None:
         series = units(sample, series, periods)
     else:

@@ -10,8 +10,9 @@ from ..errors import DataError, OptionError, listing
 from ..estimation.fit import FittedRows
 from ..estimation.sample import Sample
 from ..linalg.arrays import Array, Sparse
-from ..linalg.grouping import group_sums, joint_codes, occurrence, representatives
+from ..linalg.grouping import group_sums, joint_codes, representatives
 from ..sigma.families.areal import Areal
+from .clusters import equations
 from .timeline import time_column
 
 
@@ -44,9 +45,8 @@ def map_of(sample: Sample, neighbors: Any, on: Any) -> Map | None:
 def morans_i(rows: FittedRows, areas: Map, time: Any) -> tuple[float, float]:
     """I and its standard normal deviate. Areas are neighbours within a period, and each pools its rows."""
     sample, area, n = rows.sample, areas.area, len(areas.area)
-    column, stacked = time_column(sample, time), sample.records
-    keys = ([] if column is None else [column.codes()]) + ([] if stacked is None else [occurrence(stacked)])
-    period = joint_codes(keys + areas.copies, n)
+    times = [] if (column := time_column(sample, time)) is None else [column.codes()]
+    period = joint_codes([equations(sample), *times, *areas.copies], n)
     cells = joint_codes([period, area], n)
     first = representatives(cells)
     w = _among(areas.weights, area[first], period[first])

@@ -15,11 +15,11 @@ from ..estimation.fit import Fit, FittedRows
 from ..linalg.arrays import Array, total
 from ..linalg.grouping import group_sums, is_nested, joint_codes
 from . import hac
-from .clusters import cluster_codes, could_be_names, one_way, require_clusters, ways
+from .clusters import cluster_codes, could_be_names, one_way, record_count, require_clusters, ways
 from .cr2 import CR2
 from .deletion import SATURATED, Hat, row_leverage, spectra
 from .robust import Meat, Robust
-from .scores import blind_directions, filled, record_count
+from .scores import blind_directions, filled
 from .uncertainty import Uncertainty
 
 
@@ -66,7 +66,7 @@ def _clustered(fit: Fit, groups: Any = None, use_correction: bool = True, df_cor
             work = partial(_cluster_meat, chosen, fit.data is fit.data.head)
             squares, own, count, levels = zip(*fit.map(work, fit.data.clustered(key)))
             if size == 1:
-                require_clusters(sum(count), chosen[0], record_count(fit))
+                require_clusters(sum(count), chosen[0], record_count(fit.data))
                 blind, nested = blind + total(own), nested | _nested_factors(levels)
                 counts.append(sum(count))
             correction = sum(count) / (sum(count) - 1) if use_correction else 1
@@ -111,7 +111,7 @@ def _jackknife(
     groups = one_way(groups, fit.data.head.frame, "The jackknife")
     parts, blind = zip(*fit.map(partial(_cluster_moves, groups), fit.data.clustered(groups)))
     moves = np.concatenate(parts)
-    require_clusters(len(moves), groups, record_count(fit))
+    require_clusters(len(moves), groups, record_count(fit.data))
     moves -= is_centred * moves.mean(axis=0)
     matrix = moves.T @ moves * (1 - 1 / len(moves) if use_correction else 1)
     return Meat(matrix, len(moves) - 1 if df_correction else fit.df_resid, total(blind), "cluster")

@@ -12,12 +12,6 @@ from .robust import BLIND_SHARE
 MOST_DUMMIES = 2**24
 
 
-def record_count(fit: Fit) -> int:
-    """The number of rows of the data, each of which a system stacks once for each equation."""
-    codes = fit.data.head.records
-    return fit.data.nobs if codes is None else int(codes.max()) + 1
-
-
 def blind_directions(rows: FittedRows, basis: Array, codes: Array | None, is_whole: bool) -> Array:
     """The projection on what one cluster, or else one row, fits exactly. `basis` is the whitened one."""
     rank, leverage = basis.shape[1], np.einsum("ij,ij->i", basis, basis)

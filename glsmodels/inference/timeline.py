@@ -16,7 +16,7 @@ from ..sigma.families.known import Known
 from ..sigma.forms.effects import Effects
 from ..sigma.rows import columns_of, features
 from ..sigma.structure import Tabulated
-from .clusters import fitted_column, named_groups, read_column
+from .clusters import equations, fitted_column, named_groups, read_column, row_kernels
 
 
 @dataclass(frozen=True)
@@ -68,9 +68,7 @@ class Timeline:
 
 def timed_leaves(sample: Sample) -> list[Leaf]:
     """The structures that have a time. A free matrix comes last, as its "time" may be a firm or a trait."""
-    leaves = [leaf for leaf in sample.covariance.kernels if "time" in sample.rows.parts[leaf.part]]
-    if sample.records is not None:
-        leaves = [leaf for leaf in leaves if not isinstance(leaf.structure, Tabulated)]
+    leaves = [leaf for leaf in row_kernels(sample) if "time" in sample.rows.parts[leaf.part]]
     return sorted(leaves, key=lambda leaf: isinstance(leaf.structure, Tabulated))
 
 
@@ -84,7 +82,7 @@ def time_column(sample: Sample, time: Any) -> Column | None:
 def _placing(sample: Sample) -> list[Leaf]:
     """The structures that know rows by more than a time or a group: by coordinates, tips, areas or labels."""
     covariance, timed = sample.covariance, [leaf.part for leaf in timed_leaves(sample)[:1]]
-    leaves = (leaf for leaf in covariance.kernels if leaf.part not in timed)
+    leaves = (leaf for leaf in row_kernels(sample) if leaf.part not in timed)
     return [leaf for leaf in leaves if not isinstance(leaf.at(covariance.space.start).form(), Effects)]
 
 
@@ -134,8 +132,7 @@ def timeline(sample: Sample, time: Any = None, group: Any = None, option: str = 
 
     Each equation of a system has its own series.
     """
-    n, own, stacked = sample.nobs, next(iter(timed_leaves(sample)), None), sample.records
-    groups = np.zeros(n, np.intp) if stacked is None else occurrence(stacked)
+    n, own, groups = sample.nobs, next(iter(timed_leaves(sample)), None), equations(sample)
     if group is not None:
         labels, fitted = read_column(sample, group, "groups")
         groups = joint_codes([groups, labels[fitted].codes()], n)
@@ -144,9 +141,7 @@ def timeline(sample: Sample, time: Any = None, group: Any = None, option: str = 
     if (column := time_column(sample, time)) is None:
         if group is None:
             return _untimed(sample, groups)
-        if stacked is None:
-            return Timeline.of(groups, occurrence(labels.codes())[fitted])  # a dropped row leaves a gap
-        return Timeline.of(groups, occurrence(groups))
+        return Timeline.of(groups, occurrence(labels.codes())[fitted])  # a dropped row leaves a gap
     if group is None:
         groups = units(sample, groups, column.codes())
     if time is not None or group is not None:
@@ -158,9 +153,9 @@ def timeline(sample: Sample, time: Any = None, group: Any = None, option: str = 
 
 def _untimed(sample: Sample, groups: Array) -> Timeline:
     """Rows as they stand within Σ's blocks or, if Σ gives them places, in the order of those."""
-    n, keys = sample.nobs, []
-    if sample.records is None and sample.covariance.kernels:
-        groups, keys = sample.covariance.blocks(sample.rows), places(sample)
+    n, keys = sample.nobs, places(sample)
+    if row_kernels(sample):
+        groups = joint_codes([groups, sample.covariance.blocks(sample.rows)], n)
     order = argsort([groups, *keys], n)
     # A matrix without labels, such as a Toeplitz one, is given in the order of the rows.
     by_row = (isinstance(leaf.structure, Known) and leaf.structure.on is None for leaf in _placing(sample))

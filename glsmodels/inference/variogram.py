@@ -12,11 +12,11 @@ from ..errors import DataError, OptionError, choose, listing, require_whole
 from ..estimation.fit import FittedRows
 from ..estimation.sample import Sample
 from ..linalg.arrays import Array
-from ..linalg.grouping import argsort, is_nested, joint_codes, occurrence, renumber
+from ..linalg.grouping import argsort, is_nested, joint_codes, renumber
 from ..sigma.families.spatial import Spatial
 from ..sigma.rows import Rows
 from .autocorrelation import fitted_correlation
-from .clusters import fitted_column, named_groups
+from .clusters import equations, fitted_column, named_groups
 from .timeline import timed_leaves, units
 
 MOST_PAIRS = 1_000_000
@@ -53,7 +53,7 @@ def _coordinates(sample: Sample, structure: Spatial) -> Rows:
             f"{columns['coords'].name} are missing in fitted rows {listing(sample.selection.index[missing])}."
         )
     features = structure.features(columns)
-    if named_groups(sample) and sample.records is None:
+    if named_groups(sample):
         blocks = sample.covariance.blocks(sample.rows)
         if not all(is_nested(blocks, axis) for axis in features["coords"].T):
             features["group"] = blocks
@@ -100,7 +100,7 @@ def variogram(
 
 
 def _groups(sample: Sample, features: Rows, group: Any) -> Array:
-    keys = [] if (stacked := sample.records) is None else [occurrence(stacked)]
+    keys = [equations(sample)]
     if group is None and "group" in features:
         keys.append(features.group)
     elif group is not None and group is not False:

@@ -282,7 +282,7 @@ def test_morans_i_takes_areals_own_weights(standardize):
         "y ~ x", panel, gm.Areal(1.0 * w, "area", "sar", standardize, 0.1, group="t")
     ).fit()
     w = np.kron(np.eye(2), w / w.sum(axis=1, keepdims=True) if standardize else w)
-    e = fit.resid - 0.1 * w @ fit.resid
+    e = fit.resid_normalized
     assert fit.diagnostics().loc["Moran's I", "statistic"] == pytest.approx(
         60 / w.sum() * (e @ w @ e) / (e @ e)
     )

@@ -341,3 +341,35 @@ def test_the_jackknife_deletes_each_cluster():
     assert_allclose(
         robust(model, "cluster-jk", groups="site").cov_params(), 9 * np.cov(estimates, rowvar=False, ddof=0)
     )
+
+
+def system(sigma=None, unit=1):
+    data = frame(kept=1).assign(w=lambda d: unit * (d["y"] / 2 + d["north"] * d["v"]).mask(d["t"] == 3))
+    return gm.SUR.from_formula({"a": "y ~ x", "b": "w ~ x + east"}, data, sigma)
+
+
+@pytest.mark.parametrize(("cov_type", "keywords"), EVERY)
+@pytest.mark.parametrize("sigma", [None, gm.AR1("visit", "g", rho=0.3)])
+def test_the_units_of_an_equation_do_not_matter(cov_type, keywords, sigma):
+    first, second = (
+        system(sigma, unit).fit("two-step", cov_type=cov_type, cov_kwds=keywords) for unit in (1, 1e5)
+    )
+    assert_allclose(first.pvalues, second.pvalues, rtol=1e-5)
+
+
+def test_a_row_of_a_system_is_a_cluster():
+    model, kept = system(), frame(kept=1).query("t != 3")
+    fit, t = model.fit(), kept["t"].to_numpy()
+    scores = (fit.estimator_matrix() * fit.resid.to_numpy().ravel()).to_numpy().reshape(5, -1, 2).sum(axis=2)
+    assert_allclose(robust(model, "HC0").cov_params(), scores @ scores.T)
+    weights = np.maximum(1 - abs(t[:, None] - t) / 3, 0)
+    assert_allclose(robust(model, "HAC", time="t", maxlags=2).cov_params(), scores @ weights @ scores.T)
+    assert_allclose(robust(model, "HC2").bse, robust(model, "CR2", groups=t).bse)
+    assert_allclose(
+        robust(model, "HC3").bse, robust(model, "cluster-crv3", groups="t", use_correction=False).bse
+    )
+    assert_allclose(fit.cross_validate(), fit.cross_validate("t"))
+    assert_allclose(fit.get_influence().dfbetas.loc[kept.index], fit.get_influence("t").dfbetas.loc[t])
+    assert fit.acf(1, time="visit", group="g")["pairs"].tolist() == [2 * 149, 2 * 118]
+    with pytest.raises(gm.DataError, match="same visit"):
+        robust(model, "HAC", time="visit")
