@@ -9,12 +9,14 @@ from .arrays import Array, Sparse
 
 
 def renumber(values: Array) -> Array:
-    """Codes 0, 1, … in the order of the values."""
+    """Codes 0, 1, … in the order of the values. Values that are such codes already are not copied."""
     if values.dtype.kind in "iub" and len(values):
-        low = int(values.min())
-        if int(values.max()) - low < 4 * len(values) + 64:
-            shifted = values.astype(np.intp) - low
-            return (np.cumsum(np.bincount(shifted) > 0) - 1)[shifted]
+        low, high = int(values.min()), int(values.max())
+        if high - low < 4 * len(values) + 64:
+            shifted = values.astype(np.intp) - low if low else values.astype(np.intp, copy=False)
+            is_used = np.zeros(high - low + 1, bool)
+            is_used[shifted] = True
+            return shifted if is_used.all() else (np.cumsum(is_used) - 1)[shifted]
     return np.unique(values, return_inverse=True)[1]
 
 

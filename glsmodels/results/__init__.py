@@ -8,7 +8,7 @@ from .panels import Panels
 from .predictions import Predictions
 
 
-class Results(PredictedEffects, Panels, Compatibility, FittedSigma, Predictions, Displays):
+class Results(Displays, PredictedEffects, Panels, Compatibility, FittedSigma, Predictions):
     """A fitted model, from `Model.fit`. It is immutable, and anything costly is computed on first use.
 
     Answers are labelled pandas objects if the data were, and arrays otherwise.

@@ -208,17 +208,21 @@ class RandomEffects(Structure, Tabulated):
         return {"psi": Parameter(_Variances(q), edges=(-np.inf, 50.0), size=q, has_size=True)}
 
     def guess(self, rows: Rows, residual: Array) -> dict[str, Any]:
-        """The mean square of the groups' slightly shrunk regressions, over the variance that they leave."""
-        basis, q = GroupBasis(rows.group, rows.loadings), len(self.basis)
+        """The mean square of the groups' shrunk regressions, over the variance that they leave."""
+        loadings = rows.loadings if "loadings" in rows else np.ones((len(residual), 1))
+        basis, q = GroupBasis(rows.group, loadings), len(self.basis)
         seen = basis.coordinates(residual[:, None])
         spare = len(residual) - np.count_nonzero(basis.root.diagonal())
         noise = (residual @ residual - np.vdot(seen, seen)) / max(spare, 1)
         if not (spare > 0 and noise > 0):
             return {}
+        if q == 1:  # by the analysis of variance, with weights that are nearly equal for large groups
+            size = basis.root[0, 0] ** 2 / np.mean(loadings**2)
+            weight = size / (size + 5) ** 2
+            return {"variance": max(weight @ (seen[0, 0] ** 2 / noise - 1) / (weight @ size), 0.01)}
         whitener = cholesky(basis.covariance(3 * np.eye(q)))[1]
-        effects = 3 * np.einsum(
-            "bag,bg->ag", times(basis.root.swapaxes(0, 1), whitener), times(whitener, seen)[0]
-        )
+        pulls = times(basis.root.swapaxes(0, 1), whitener)
+        effects = 3 * np.einsum("bag,bg->ag", pulls, times(whitener, seen)[0])
         return {"psi": effects @ effects.T / (effects.shape[1] * noise) + 0.01 * np.eye(q)}
 
     def _psi(self) -> Array:
