@@ -1,7 +1,7 @@
 """A design given as arrays."""
 
 import re
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,9 @@ from ..linalg.arrays import Array
 from .bars import Group, groups
 from .coding import Block, Coding, Shape
 from .columns import Column, clean
-from .design import Columns, Design, absorbed_key, finite
+from .design import Design, absorbed_key, finite
 from .frames import as_frame, has_column, has_labels, match_rows, read_labels, read_vector, unlabelled
+from .rows import Columns
 
 
 class ArrayDesign(Design):
@@ -49,12 +50,12 @@ class ArrayDesign(Design):
             raise DataError(f"exog has columns with the same name: {listing(names)}.")
         blocks = tuple(Block((name,), slice(j, j + 1), {name: None}) for j, name in enumerate(names))
         self.coding, self.terms = Coding(tuple(names), blocks), tuple(block.term for block in blocks)
-        self.shapes, self.levels = dict.fromkeys(names, Shape()), {}
-        self._outside = {"endog": _column("endog", y), "exog": _column("exog", x)}
+        self.shapes, self.levels, self.evaluators = dict.fromkeys(names, Shape()), {}, {}
+        self.outside = {"endog": _column("endog", y), "exog": _column("exog", x)}
         if absorb is not None:
             factors = dict(_absorbed(absorb, self.data))
             self.absorbed = tuple(factors)
-            self._outside |= {absorbed_key(group): labels for group, labels in factors.items()}
+            self.outside |= {absorbed_key(group): labels for group, labels in factors.items()}
 
     def frame(self, exog: Any, data: Any) -> pd.DataFrame:
         """New rows as one frame: the design's columns under their names, then those of `data`."""
@@ -81,9 +82,12 @@ class ArrayDesign(Design):
             data = data.iloc[match_rows(data.index, rows.index, "data")]
         return pd.concat([rows, data.drop(columns=names, errors="ignore").set_axis(rows.index)], axis=1)
 
-    def read(self, data: pd.DataFrame, new: bool = False) -> dict[str, Column]:
+    def read(
+        self, data: pd.DataFrame, new: bool = False, structures: Sequence[Any] | None = None
+    ) -> dict[str, Column]:
         if not new:
-            columns, self._outside = self._outside, {}
+            columns, self.outside = self.outside, {}
+            del self.data  # the selection keeps what is in use of it
             return columns
         if absent := [name for name in self.names if name not in data.columns]:
             raise DataError(f"The new rows lack the columns {listing(absent)}.")
@@ -117,7 +121,7 @@ def _absorbed(absorb: Any, data: pd.DataFrame) -> Iterator[tuple[Group, Column]]
         absorb = [absorb]
     taken = set()
     for number, factor in enumerate(absorb, 1):
-        if isinstance(factor, Hashable) and np.ndim(factor) == 0:
+        if isinstance(factor, str | int):
             is_name = has_column(data, factor) or not re.search(r"[+:/]", str(factor))
             for group in [(factor,)] if is_name else groups(str(factor)):
                 yield tuple(map(str, group)), read_labels(data, group)

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import patsy
 
-from ..errors import FormulaError
+from ..errors import FormulaError, listing
 from ..linalg.arrays import Array
 from .formula import Term
 
@@ -110,6 +110,22 @@ class _Stand:
 def categorical_shape(levels: pd.Index, contrast: Any = None) -> Shape:
     """The shape of a factor with these levels."""
     return Shape(levels=tuple(levels.tolist()), contrast=contrast, level_type=str(levels.dtype))
+
+
+def recounted(contrast: Any, every: pd.Index, used: pd.Index, code: str) -> Any:
+    """A contrast that counts to its reference among `every` level, for a factor with only those `used`."""
+    attribute = {patsy.Treatment: "reference", patsy.Sum: "omit"}.get(type(contrast))
+    level = getattr(contrast, attribute) if attribute else None
+    if level is None or len(used) == len(every):
+        return contrast
+    if level not in every.tolist() and isinstance(level, int) and -len(every) <= level < len(every):
+        level = every.tolist()[level]
+    if level not in used.tolist():
+        raise FormulaError(
+            f"The reference level of {code}, {level!r}, is in none of the rows that are fitted. "
+            f"Choose one of {listing(used)}."
+        )
+    return type(contrast)(level)
 
 
 def code_terms(terms: tuple[Term, ...], shapes: Mapping[str, Shape]) -> Coding:

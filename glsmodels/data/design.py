@@ -1,8 +1,8 @@
 """What a formula makes of rows of data."""
 
-import builtins
-import copy
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -11,18 +11,19 @@ import pandas as pd
 from ..errors import DataError, FormulaError, listing, require_memory
 from ..linalg.arrays import Array
 from .bars import Group, RandomTerm
-from .coding import Coding, Shape, categorical_shape, code_terms
+from .coding import Coding, Shape, categorical_shape, code_terms, recounted
 from .columns import Column, clean, date_remedy
-from .evaluator import PROVIDED, Categorical, Evaluator, find_function, memorize
-from .expressions import Expression, compile_expression
-from .formula import Formula, parse_terms, quote
-from .frames import align, as_frame, has_column, read, read_labels, suggestion
+from .evaluator import memorize
+from .formula import Formula, parse_terms
+from .frames import as_frame, read_labels
+from .lags import Ordering, panel_orderings
+from .provided import Categorical
+from .rows import Columns
 from .text import refuse_measurements
+from .variables import Variables
 
-Columns = Mapping[str, Column]
 
-
-class Design:
+class Design(Variables):
     """Reads the variables of a formula from data, and codes them as [X y].
 
     The first call of `matrix` settles levels and transforms; later rows are coded the same way.
@@ -37,65 +38,39 @@ class Design:
         self.formula: str | None = formula.text
         self.response, self.terms = formula.response, formula.terms
         self.random, self.absorbed = formula.random, formula.absorbed
-        self.variables: list[str] = []
+        super().__init__(formula.expressions, data, namespace)
+        self.variables += [
+            name for name in dict.fromkeys(chain(*self.absorbed)) if name not in self.variables
+        ]
         self.shapes: dict[str, Shape] = {}
         self.levels: dict[str, pd.Index] = {}
-        self._outside: dict[str, Column] = {}
-        self._categories: dict[str, Column] = {}
-        #: Calls such as ``x.shift(1)``, which then serve as variables.
-        self.early: dict[str, Evaluator] = {}
-        self.evaluators = {e.code: self._bind(e, data, namespace) for e in formula.expressions}
-        self.variables = list(
-            dict.fromkeys([*self.variables, *(n for group in self.absorbed for n in group)])
-        )
+        #: Until levels are settled, all rows of the factors whose contrasts may count to a level.
+        self._counted: dict[str, Column] = {}
 
     @classmethod
     def of_terms(cls, text: str, data: pd.DataFrame, namespace: Mapping[str, Any]) -> "Design":
         """The design of a right-hand side alone, such as ``1 + x``. Its matrix has no response."""
         return cls(parse_terms(text, data.columns), data, namespace)
 
-    def _bind(self, expression: Expression, data: pd.DataFrame, namespace: Mapping[str, Any]) -> Evaluator:
-        """Find each name: among the columns, the caller's arrays, or the caller's other values."""
-        functions = {n: own for n in expression.functions if (own := find_function(n, namespace))}
-        constants: dict[str, Any] = {}
-        for name in expression.variables:
-            if name in self.variables or name in self.early:
-                continue
-            if name in expression.early:
-                self.early[name] = self._bind(compile_expression(name, is_early=True), data, namespace)
-            elif has_column(data, name):
-                self.variables.append(name)
-            elif isinstance(namespace.get(name), pd.DataFrame) and not expression.bare:
-                raise FormulaError(
-                    f"{expression.code} reads the frame {name}. Name columns directly: x, not {name}.x."
-                )
-            elif name in expression.operands and _is_per_row(namespace.get(name), data):
-                self.variables.append(name)
-                self._outside[name] = _outside_column(namespace[name], data, name)
-            elif name in namespace and not expression.bare:
-                constants[name] = _snapshot(namespace[name])
-            elif expression.bare or not (name in PROVIDED or hasattr(builtins, name)):
-                raise FormulaError(_unknown_name(name, expression.code, data, namespace))
-        return Evaluator(expression, constants, functions)
-
     @property
     def names(self) -> list[str]:
         return list(self.coding.names)
-
-    def inputs(self, factors: Iterable[str]) -> list[str]:
-        """The variables from which the factors are coded."""
-        used = {name for code in factors for name in self.evaluators[code].expression.variables}
-        return [name for name in [*self.variables, *self.early] if name in used]
 
     @property
     def factors(self) -> list[str]:
         """The expressions on the right-hand side."""
         return list(dict.fromkeys(code for term in self.terms for code in term))
 
-    @property
-    def lagged(self) -> list[str]:
-        """The calls whose value in a row depends on its neighbours."""
-        return [code for code, evaluator in self.early.items() if evaluator.expression.uses_other_rows]
+    @cached_property
+    def response_lags(self) -> dict[int, int | None]:
+        """The columns of X that hold other rows' responses: by how many steps, if that is all they are."""
+        echoes = self._echoes(self.response) if self._fitted else set()
+        lags: dict[int, int | None] = {}
+        for block in self.coding.blocks if echoes else ():
+            if echoes.intersection(self.inputs(block.term)):
+                steps = self._steps_behind(block.term[0], self.response) if len(block.term) == 1 else None
+                lags |= dict.fromkeys(range(block.columns.start, block.columns.stop), steps)
+        return lags
 
     def frame(self, exog: Any, data: Any) -> pd.DataFrame:
         """New rows as one frame."""
@@ -109,19 +84,28 @@ class Design:
         """The variables to keep with a fit, for its marginal means."""
         return dict(columns)
 
-    def read(self, data: pd.DataFrame, new: bool = False) -> dict[str, Column]:
-        """Copy the variables of every row; `new` rows need no response."""
-
-        def variable(name: str) -> Column:
-            if name in self.early:
-                sources = (n for n in self.early[name].expression.variables if n in self.variables)
-                return clean(self.early[name]({n: variable(n) for n in sources}), name)
-            if not new:
-                return self._outside.get(name) or read(data, name)
-            return read(data, name).like(self._categories.get(name))
-
-        columns = {name: variable(name) for name in self.inputs(self.factors if new else self.evaluators)}
+    def read(
+        self, data: pd.DataFrame, new: bool = False, structures: Sequence[Any] | None = None
+    ) -> dict[str, Column]:
+        """Copy the variables of every row; `new` rows need no response. Lags follow Σ's `structures`."""
+        if new:
+            columns = {name: self._new(name, data) for name in self.inputs(self.factors)}
+        else:
+            known = self.study(data, structures)
+            columns = {n: known.get(n) or self._given(n, data) for n in self.inputs(self.evaluators)}
+        if not (new or self.shapes):
+            self._counted = {name: columns[name] for name in self.inputs(self._with_contrasts())}
         return columns | self._read_absorbed(data)
+
+    def _orderings_of(self, data: pd.DataFrame, structures: Sequence[Any] | None) -> list[Ordering] | None:
+        orderings = super()._orderings_of(data, structures)
+        if orderings == [] and self.absorbed:
+            return panel_orderings(self.absorbed, data) or None
+        return orderings
+
+    def _with_contrasts(self) -> list[str]:
+        expressions = {code: evaluator.expression for code, evaluator in self.evaluators.items()}
+        return [code for code, e in expressions.items() if e.is_plain_category and len(e.parts) > 2]
 
     def _read_absorbed(self, data: pd.DataFrame) -> dict[str, Column]:
         return {absorbed_key(group): read_labels(data, group) for group in self.absorbed}
@@ -136,7 +120,7 @@ class Design:
 
     def categories(self, columns: Columns, size: int) -> list[Column]:
         """The values of the categorical factors."""
-        values = (self._evaluate(code, columns, size) for code in self.factors)
+        values = (self._evaluate(code, columns, pd.RangeIndex(size)) for code in self.factors)
         return [value.data for value in values if isinstance(value, Categorical)]
 
     def matrix(self, columns: Columns, index: pd.Index, response: bool = True) -> Array:
@@ -144,6 +128,7 @@ class Design:
         values = {code: self.factor_values(code, columns, index) for code in self.factors}
         if not hasattr(self, "coding"):
             self._check_size(len(index))
+            self._index, self._counted = index, {}
             self._categories = {
                 n: c[:0] for n, c in columns.items() if c.kind in ("category", "ordered", "bool")
             }
@@ -161,7 +146,7 @@ class Design:
             *np.unique(np.linspace(size - 1, 0, 7, endpoint=False).astype(int))[:, None],
         ]
         for code in (code for code in factors if not self.evaluators[code].expression.bare):
-            whole = _plain(self._evaluate(code, columns, size))
+            whole = _plain(self._evaluate(code, columns, self._index[:size]))
             if not all(self._reproduces(code, columns, rows, whole[rows]) for rows in probes):
                 raise FormulaError(
                     f"In a row, {code} depends on the other rows, so it cannot be computed for new rows or "
@@ -171,7 +156,7 @@ class Design:
     def _reproduces(self, code: str, columns: Columns, rows: Array, expected: Array) -> bool:
         some = {name: columns[name][rows] for name in self.inputs([code])}
         try:
-            got = _plain(self._evaluate(code, some, len(rows)))
+            got = _plain(self._evaluate(code, some, self._index[rows]))
         except FormulaError:
             return len(rows) == 1  # some functions cannot take a single row
         if got.shape != expected.shape or expected.dtype != float:
@@ -180,7 +165,7 @@ class Design:
 
     def factor_values(self, code: str, columns: Columns, index: pd.Index) -> Array:
         """A factor's level codes, or its numbers with a column each."""
-        value = self._evaluate(code, columns, len(index))
+        value = self._evaluate(code, columns, index)
         if code not in self.shapes:
             self._learn(code, value)
         if code in self.levels:
@@ -192,8 +177,8 @@ class Design:
             return value.data.numbers()[:, None]
         return finite(value, code, index)
 
-    def _evaluate(self, code: str, columns: Columns, size: int) -> Array | Categorical:
-        value = self.evaluators[code](columns)
+    def _evaluate(self, code: str, columns: Columns, index: pd.Index) -> Array | Categorical:
+        value, size = self.evaluators[code](columns, index), len(index)
         if isinstance(value, Categorical):
             while isinstance(value.data, Categorical):
                 inner = value.data
@@ -207,7 +192,7 @@ class Design:
                 return np.asarray(value, float)
             value = clean(value, code)
             if value.kind == "int" and value.missing is not None:
-                return value.series().to_numpy()[:, None]
+                return np.where(value.missing, np.nan, value.values)[:, None]
         if value.kind == "date":
             raise DataError(f"{code} holds dates, which cannot be a term as they are. {date_remedy(value)}")
         if value.kind in ("float", "int"):
@@ -220,12 +205,16 @@ class Design:
         if isinstance(value, Categorical):
             given = value.levels
             self.levels[code] = value.data.used_levels() if given is None else pd.Index(list(given))
-            self.shapes[code] = categorical_shape(self.levels[code], value.contrast)
+            contrast = value.contrast
+            if given is None and contrast is not None:
+                every = self._counted.get(self.evaluators[code].expression.parts[1].key, value.data)
+                contrast = recounted(contrast, every.as_levels().levels, self.levels[code], code)
+            self.shapes[code] = categorical_shape(self.levels[code], contrast)
         else:
             self.shapes[code] = Shape(value.shape[1])
 
     def _response(self, columns: Columns, index: pd.Index) -> Array:
-        value = self._evaluate(self.response, columns, len(index))
+        value = self._evaluate(self.response, columns, index)
         if isinstance(value, Categorical):
             if value.data.kind == "bool":
                 return value.data.values
@@ -255,36 +244,6 @@ def absorbed_key(group: Group) -> str:
 
 def _plain(value: Array | Categorical) -> Array:
     return np.asarray(value.data.labels(), object) if isinstance(value, Categorical) else value
-
-
-def _is_per_row(value: Any, data: pd.DataFrame) -> bool:
-    if isinstance(value, pd.Series | pd.DataFrame):
-        return len(value) == len(data) or bool(data.index.isin(value.index).all())
-    is_vector = isinstance(value, list | pd.Index | pd.Categorical | np.ndarray) and np.ndim(value) > 0
-    return is_vector and len(value) == len(data)
-
-
-def _outside_column(value: Any, data: pd.DataFrame, name: str) -> Column:
-    if isinstance(value, pd.Series):
-        return clean(value, name)[align(value.index, data, name)]
-    if np.ndim(value) == 1:
-        return clean(value, name)
-    matrix = np.array(value, float)
-    matrix = matrix[align(value.index, data, name)] if isinstance(value, pd.DataFrame) else matrix
-    return Column(name, "float", matrix, None, np.isnan(matrix).any(axis=1))
-
-
-def _snapshot(value: Any) -> Any:
-    return copy.copy(value) if isinstance(value, np.ndarray | list | dict) else value
-
-
-def _unknown_name(name: str, code: str, data: pd.DataFrame, namespace: Mapping[str, Any]) -> str:
-    dotted = [quote(column) for column in data.columns if str(column).startswith(name + ".")]
-    if dotted and name + "." in code:
-        return f"In {code}, the dot is Python's. For a column with a dot in its name, write {dotted[0]}."
-    if isinstance(namespace.get(name), list | pd.Series | np.ndarray):
-        return f"{name} has {np.size(namespace[name])} values, not one a row. Make it a column of the data."
-    return f"The formula uses {name!r}, which is not a column. {suggestion(name, data.columns)}"
 
 
 def _per_row(value: Any, code: str, size: int) -> Any:

@@ -1,92 +1,31 @@
-"""The values of a formula's expressions, and the functions that they may call."""
+"""The values of a formula's expressions.
+
+An expression has the value that it has in pandas, except that arithmetic never overflows and booleans
+add as 0 and 1.
+"""
 
 import builtins
 import importlib
-from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from types import ModuleType
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import patsy
-import patsy.builtins
 
 from ..errors import FormulaError, GLSError
-from ..linalg.arrays import Array
-from .columns import Column
+from .arithmetic import exactly, operand, widened
 from .expressions import Expression
-
-_FROM_R = {
-    "factor": "Write C(x) for a categorical term.",
-    "as_factor": "Write C(x) for a categorical term.",
-    "relevel": "Write C(x, Treatment('reference level')).",
-    "poly": "Write x + I(x**2) for a polynomial, or bs(x, df=4) for a spline.",
-    "ns": "Write cr(x, df=4, constraints='center') for a natural spline.",
-    "offset": "Subtract the offset from the response: I(y - z) ~ x.",
-    "ifelse": "Write np.where(condition, a, b).",
-    "cbind": "Fit one response at a time.",
-}
-_SUMMARIES = {"min", "max", "mean", "median", "std", "var", "sum", "quantile"}
-
-
-@dataclass(frozen=True)
-class Categorical:
-    """What ``C(...)`` returns. Unlike patsy's own box, it leaves the data open to vectorised coding."""
-
-    data: Any
-    contrast: Any = None
-    levels: Any = None
-
-
-class Standardize:
-    """patsy's ``standardize``, without its loop over rows."""
-
-    count = 0
-    mean: Any = 0.0
-    squares: Any = 0.0
-
-    def memorize_chunk(self, x: Any, *args: Any, **kwargs: Any) -> None:
-        x = np.asarray(x, float)
-        shift, total = x.mean(axis=0) - self.mean, self.count + len(x)
-        self.squares = self.squares + len(x) * (x.var(axis=0) + shift**2 * self.count / total)
-        self.mean, self.count = self.mean + shift * len(x) / total, total
-
-    def memorize_finish(self) -> None:
-        pass
-
-    def transform(self, x: Any, center: bool = True, rescale: bool = True, ddof: int = 0) -> Array:
-        x = np.asarray(x, float) - (self.mean if center else 0)
-        return x / np.sqrt(self.squares / (self.count - ddof)) if rescale else x
-
-
-_NUMPY_NAMES = ("log", "log2", "log10", "log1p", "exp", "expm1", "sqrt", "sin", "cos", "tan", "floor", "ceil")
-_standardize = patsy.stateful_transform(Standardize)
-PROVIDED = {
-    **{name: getattr(patsy.builtins, name) for name in patsy.builtins.__all__},
-    **{name: getattr(np, name) for name in _NUMPY_NAMES},
-    "np": np,
-    "pi": np.pi,
-    "C": Categorical,
-    "standardize": _standardize,
-    "scale": _standardize,
-}
-_REPLACED = {id(patsy.builtins.C): Categorical, id(patsy.builtins.standardize): _standardize}
+from .provided import PROVIDED, REPLACED, Categorical, is_stateful
+from .rows import Columns
 
 
 def caller_namespace(eval_env: Any, depth: int) -> Mapping[str, Any]:
     """The names visible `eval_env` frames above the caller `depth` frames up, as patsy finds them."""
     return patsy.EvalEnvironment.capture(eval_env, reference=depth + 1).namespace
-
-
-def find_function(name: str, namespace: Mapping[str, Any]) -> Callable | None:
-    """The caller's own function of that name, or None if the formula language provides it."""
-    own = namespace.get(name)
-    if callable(own) and id(own) not in _REPLACED and own is not PROVIDED.get(name):
-        return own
-    if name in PROVIDED or hasattr(builtins, name):
-        return None
-    raise FormulaError(f"There is no function {name}(). {_FROM_R.get(name, 'Import or define it first.')}")
 
 
 class _Memorized(Exception):
@@ -97,26 +36,32 @@ class _Memorized(Exception):
 class Evaluator:
     """Evaluates an expression, and remembers what it learnt from the fitted rows.
 
-    That is the state of transforms such as ``center``, and summaries such as ``x.mean()``, so that
-    new rows are coded like the old.
+    That is the state of transforms such as ``center``, and each call that sums the rows up in one value,
+    such as ``x.mean()``, so that new rows are coded like the old. A column may stand in for any node.
     """
 
     expression: Expression
     constants: dict[str, Any]
     functions: dict[str, Callable]
-    memory: dict[int, Any] = field(default_factory=dict)
-    pending: dict[int, Any] | None = None
+    memory: dict[str, Any] = field(default_factory=dict)
+    pending: dict[str, Any] | None = None
 
-    def __call__(self, columns: Mapping[str, Column]) -> Any:
+    def of(self, node: Expression) -> "Evaluator":
+        """An evaluator of one of its nodes, which has learnt nothing."""
+        return Evaluator(node, self.constants, self.functions)
+
+    def __call__(self, columns: Columns, index: pd.Index) -> Any:
+        """The value, with any rows in the order of `index`."""
+        if self.expression.key in columns:
+            return columns[self.expression.key]
+        return in_order(self.raw(columns, index), index, self.expression.code)
+
+    def raw(self, columns: Columns, index: pd.Index) -> Any:
+        """The value as pandas gives it."""
         code = self.expression.code
-        if self.expression.bare is not None:
-            return columns[self.expression.bare]
-        whole = "C" in self.expression.functions or ".astype(" in code
-        own = {n: _operand(columns[n], whole) for n in self.expression.variables if n in columns}
-        names = {"variables": ChainMap(own, self.constants, PROVIDED, vars(builtins)), "call": self._call}
         try:
             with np.errstate(all="ignore"):
-                return eval(self.expression.compiled, names)
+                return self._value(self.expression, columns, index)
         except (GLSError, _Memorized):
             raise
         except NotImplementedError as error:  # patsy's way to say this
@@ -126,29 +71,77 @@ class Evaluator:
         except Exception as error:
             raise FormulaError(f"{code} cannot be evaluated: {type(error).__name__}: {error}") from error
 
-    def _call(self, site: int, name: str, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if isinstance(function, str):
-            function = self.functions.get(name) or PROVIDED.get(name) or getattr(builtins, name)
-        function = _REPLACED.get(id(function), function)
-        stateful = getattr(function, "__patsy_stateful_transform__", None)
-        if stateful and site not in self.memory:
-            transform = stateful() if self.pending is None else self.pending.setdefault(site, stateful())
+    def callee(self, node: Expression) -> Any:
+        """The function that a node calls, if that is known without the data."""
+        head = node.parts[0] if node.role in ("call", "method") else node
+        if node.role == "call" and head.role == "function":
+            return self._named(head)
+        if node.role == "method" and head.bare and isinstance(module := self._named(head), ModuleType):
+            return getattr(module, node.name, None)
+        return None
+
+    def _named(self, node: Expression) -> Any:
+        own = self.functions if node.role == "function" else self.constants
+        return own.get(node.name, PROVIDED.get(node.name, getattr(builtins, node.name, None)))
+
+    def _value(self, node: Expression, columns: Columns, index: pd.Index) -> Any:
+        if node.role != "function" and node.key in columns:
+            return operand(columns[node.key], index)
+        if node.role in ("variable", "function"):
+            return self._named(node)
+        if node.code in self.memory and not hasattr(self.memory[node.code], "memorize_chunk"):
+            return self.memory[node.code]
+        values = [self._value(part, columns, index) for part in node.parts]
+        if node.role in ("call", "method"):
+            value = self._call(node, values, columns, index)
+        else:
+            value = exactly(node.apply, values) if node.role == "arithmetic" else node.apply(*values)
+        # Labels that come from a lookup, or from nowhere, do not say which row a value belongs to.
+        if isinstance(value, pd.Series) and len(value) == len(index) and value.index is not index:
+            is_looked_up = node.role == "subscript" and not _has_index(values[0], index)
+            is_counted = isinstance(value.index, pd.RangeIndex) and value.index.equals(
+                pd.RangeIndex(len(index))
+            )
+            if is_looked_up or (is_counted and (node.role == "call" or self.callee(node))):
+                return value.set_axis(index)
+        return value
+
+    def _call(self, node: Expression, values: list, columns: Columns, index: pd.Index) -> Any:
+        function = getattr(values[0], node.name) if node.role == "method" else values[0]
+        function = REPLACED.get(id(function), function)
+        if function is Categorical or is_stateful(function):
+            values = [in_order(value, index, node.code) for value in values[1:]]
+            if function is not Categorical:
+                return self._transform(node, function, [widened(value) for value in values], len(index))
+            args, kwargs = node.apply(*values)
+            return Categorical(*args, **kwargs)
+        value = exactly(partial(_invoke, node), values, "biu")
+        if (
+            function is not len
+            and pd.api.types.is_scalar(value)
+            and any(p.key in columns for p in node.walk())
+        ):
+            if self.pending is not None:
+                raise FormulaError(
+                    f"{self.expression.code} takes a {node.name} over rows that are in separate partitions. "
+                    "Compute it first, or use center() or standardize()."
+                )
+            self.memory[node.code] = value
+        return value
+
+    def _transform(self, node: Expression, function: Any, values: list, size: int) -> Any:
+        """A stateful transform, which learns from the rows that have values."""
+        if node.code not in self.memory:
+            transform = function.__patsy_stateful_transform__()
+            transform = transform if self.pending is None else self.pending.setdefault(node.code, transform)
+            args, kwargs = node.apply(*(_known(value, size) for value in values))
             transform.memorize_chunk(*args, **kwargs)
             if self.pending is not None:
                 raise _Memorized
             transform.memorize_finish()
-            self.memory[site] = transform
-        if site in self.memory:
-            return self.memory[site].transform(*args, **kwargs) if stateful else self.memory[site]
-        value = function(*args, **kwargs)
-        if name.removeprefix("nan") in _SUMMARIES and np.ndim(value) == 0:
-            if self.pending is not None:
-                raise FormulaError(
-                    f"{self.expression.code} takes a {name} over rows that are in separate partitions. "
-                    "Compute it first, or use center() or standardize()."
-                )
-            self.memory[site] = value
-        return value
+            self.memory[node.code] = transform
+        args, kwargs = node.apply(*values)
+        return self.memory[node.code].transform(*args, **kwargs)
 
     def __getstate__(self) -> dict[str, Any]:
         # Modules do not pickle, and patsy's transforms and contrasts refuse to, though their state is plain.
@@ -158,6 +151,37 @@ class Evaluator:
         return {**vars(self), "constants": constants, "memory": memory, "pending": None}
 
 
+def _invoke(node: Expression, head: Any, *values: Any) -> Any:
+    args, kwargs = node.apply(*values)
+    return (getattr(head, node.name) if node.role == "method" else head)(*args, **kwargs)
+
+
+def _known(value: Any, size: int) -> Any:
+    has_gaps = isinstance(value, pd.Series) and len(value) == size and value.hasnans
+    return value.dropna() if has_gaps else value
+
+
+def _has_index(value: Any, index: pd.Index) -> bool:
+    return isinstance(value, pd.Series) and value.index.equals(index)
+
+
+def in_order(value: Any, index: pd.Index, code: str) -> Any:
+    """Put a Series that comes sorted, or by group, back in the order of the rows."""
+    if not isinstance(value, pd.Series | pd.DataFrame) or len(value) != len(index):
+        return value
+    labels = value.index
+    if labels.nlevels > index.nlevels:  # a groupby puts its keys first
+        labels = labels.droplevel(list(range(labels.nlevels - index.nlevels)))
+    if labels.equals(index):
+        return value
+    if labels.is_unique and index.is_unique and (positions := labels.get_indexer(index)).min() >= 0:
+        return value.iloc[positions]
+    raise FormulaError(
+        f"The labels of {code} cannot be matched to the rows. Give the data a unique index, or add "
+        ".to_numpy() if the values are in the order of the rows."
+    )
+
+
 def _portable(value: Any) -> Any:
     if isinstance(value, ModuleType):
         return _Module(value.__name__)
@@ -165,11 +189,7 @@ def _portable(value: Any) -> Any:
     return _State(value) if is_patsys and not isinstance(value, type) else value
 
 
-def _operand(column: Column, whole: bool) -> Any:
-    return column.values if np.ndim(column.values) > 1 else column.series(whole)
-
-
-def memorize(evaluators: list[Evaluator], chunks: Callable[[], Iterable[Mapping[str, Column]]]) -> None:
+def memorize(evaluators: list[Evaluator], chunks: Callable[[], Iterable[Columns]]) -> None:
     """Teach the transforms from data that come in chunks: one pass for each level of nesting."""
     while evaluators:
         for evaluator in evaluators:
@@ -177,7 +197,7 @@ def memorize(evaluators: list[Evaluator], chunks: Callable[[], Iterable[Mapping[
         for columns in chunks():
             for evaluator in evaluators:
                 try:
-                    evaluator(columns)
+                    evaluator(columns, pd.RangeIndex(len(next(iter(columns.values())))))
                 except _Memorized:
                     continue
             if not any(evaluator.pending for evaluator in evaluators):

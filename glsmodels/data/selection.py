@@ -12,6 +12,7 @@ from ..linalg.arrays import Array
 from .columns import Column, any_missing, clean
 from .design import Design
 from .frames import align
+from .kept import KeptFrame
 
 #: The columns that a structure reads, by the field that names them.
 Sources = Mapping[str, Column]
@@ -36,17 +37,21 @@ class Selection:
     dropped: int
     incomplete: list[str]
     #: The frame that the rows came from, for columns that are named later.
-    frame: pd.DataFrame
+    frame: KeptFrame
+    #: The rows that ``subset`` asked for, if it was given.
+    wanted: Array | None = None
 
     @classmethod
     def of(
         cls, design: Design, structures: Sequence[Reader], data: pd.DataFrame, subset: Any, missing: str
     ) -> "Selection":
-        variables, columns = design.read(data), [structure.sources(data) for structure in structures]
+        with KeptFrame.of(data).keeping() as frame:
+            variables = design.read(frame, structures=structures)
+            columns = [structure.sources(frame) for structure in structures]
         every = [*variables.values(), *(column for own in columns for column in own.values())]
         gappy = [column for column in every if column.missing is not None]
         if subset is None and not gappy:
-            return cls(variables, list(columns), data.index, None, 0, [], data.copy(deep=False))
+            return cls(variables, list(columns), data.index, None, 0, [], frame)
         wanted = _subset_mask(subset, data)
         lost = wanted & any_missing(gappy, len(data))
         names = list(dict.fromkeys(column.name for column in gappy if (column.missing & wanted).any()))
@@ -63,7 +68,8 @@ class Selection:
             kept,
             int(lost.sum()),
             names,
-            data.copy(deep=False),
+            frame,
+            None if subset is None else wanted,
         )
 
     def require_rows(self) -> None:

@@ -261,7 +261,7 @@ def test_unknown_options(data):
     with pytest.raises(gm.OptionError, match="maxlags"):
         model.fit(cov_type="HAC", cov_kwds={"maxlag": 2})
     with pytest.raises(gm.OptionError, match="'drop', 'raise'"):
-        gm.GLS.from_formula("y ~ x", data, missing="none")
+        gm.GLS.from_formula("y ~ x", data, missing="other")
     for call in (
         lambda: model.fit(tol=1),
         lambda: gm.OLS.from_formula("y ~ x", data, sigma="v"),
@@ -344,3 +344,28 @@ def test_data_without_labels_are_matched_in_order(data):
         assert_same(gm.GLS(shuffled["y"], pl.from_pandas(exog), "v", data=source).fit(), expected)
         with pytest.raises(gm.DataError, match="two ways"):
             fit("y ~ x", source, shuffled["v"])
+
+
+def test_columns_in_use_are_the_fits_own_copies(data):
+    buffer = np.column_stack([data["y"], data["x"], np.arange(60) // 6])
+    model = gm.GLS.from_formula("y ~ x + g", pd.DataFrame(buffer, columns=["y", "x", "g"], copy=False))
+    expected = model.fit(cov_type="cluster", cov_kwds={"groups": "g"}).bse
+    buffer[:] = np.arange(60)[:, None] % 2
+    assert_allclose(model.fit(cov_type="cluster", cov_kwds={"groups": "g"}).bse, expected)
+
+
+def test_a_pickle_holds_only_the_columns_in_use(data):
+    data["secret"] = data["g"] + "-private"
+    data.loc[3, "y"] = np.nan
+    for model in (
+        gm.GLS.from_formula("y ~ x", data, gm.CompoundSymmetry("g")),
+        gm.GLS(data["y"], data[["x"]], gm.CompoundSymmetry("g"), data=data),
+    ):
+        result = model.fit()
+        expected = result.acf(2, group="secret")
+        stored = pickle.dumps(result)
+        assert b"secret" not in stored
+        assert b"private" not in stored
+        assert_allclose(pickle.loads(stored).acf(2, group="g"), expected)
+        with pytest.raises(gm.DataError, match=r"'secret'.*its values"):
+            pickle.loads(stored).acf(2, group="secret")
