@@ -29,7 +29,7 @@ def split_bars(text: str) -> tuple[str, tuple[RandomTerm, ...], tuple[Group, ...
     """The formula without its bars, its random terms, and its absorbed factors."""
     if "|" not in text:
         return text, (), ()
-    mean, *absorbed = _split(text)
+    mean, *absorbed = split_at_bars(text)
     if len(absorbed) > 2 or "~" in "".join(absorbed):
         raise FormulaError(
             f"{text!r} has a | too many. Write absorbed factors as 'y ~ x | a + b', random effects as "
@@ -39,7 +39,7 @@ def split_bars(text: str) -> tuple[str, tuple[RandomTerm, ...], tuple[Group, ...
         raise FormulaError(f"In {text!r}, put the random term in brackets: (x ||{absorbed[1]}).")
     random: list[RandomTerm] = []
     for start, stop in reversed(list(_brackets(mean))):
-        terms, *rest = _split(mean[start + 1 : stop - 1])
+        terms, *rest = split_at_bars(mean[start + 1 : stop - 1])
         if not rest:
             continue
         before, term, after = mean[:start].rstrip(), mean[start:stop], mean[stop:].lstrip()
@@ -80,7 +80,7 @@ def _marks(text: str) -> Iterator[tuple[re.Match, int]]:
         depth += mark[0] in "([{"
 
 
-def _split(text: str) -> list[str]:
+def split_at_bars(text: str) -> list[str]:
     """The text before the first bar outside brackets, then each bar and the text after it."""
     bars = [mark.span() for mark, depth in _marks(text) if mark[0][0] == "|" and not depth]
     cuts = [0, *(cut for span in bars for cut in span), len(text)]
