@@ -114,19 +114,6 @@ class Column:
             )
         return positions
 
-    def series(self, whole: bool = False) -> pd.Series:
-        """The column for use in an expression. Integers become floats, which cannot wrap, unless `whole`."""
-        if self.kind in ("category", "ordered"):
-            values = pd.Categorical.from_codes(self.values, self.levels, ordered=self.kind == "ordered")
-        elif self.kind == "int" and not whole:
-            values = self.values.astype(float)
-        elif self.kind == "float" and whole and self.original is not None:
-            values = self.original
-        else:
-            values = self.labels() if self.kind == "text" else self.values
-        series = pd.Series(values, name=self.name)
-        return series if self.missing is None else series.mask(self.missing)
-
     def like(self, fitted: "Column | None") -> "Column":
         """New rows with the categories, or as the booleans, that the fit had."""
         known = slice(None) if self.missing is None else ~self.missing

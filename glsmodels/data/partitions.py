@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from operator import methodcaller
 from typing import Any, TypeVar
 
 import numpy as np
@@ -31,6 +32,12 @@ def schema(data: Any) -> pd.DataFrame:
 def map_rows(data: Any, function: Callable[[pd.DataFrame], pd.Series]) -> Any:
     """A lazy Series with a number for each row of a Dask frame."""
     return data.map_partitions(function, meta=(None, float))
+
+
+def first_rows(data: Any, count: int) -> pd.DataFrame:
+    """The first rows of the first partition that has any."""
+    heads = (_task(methodcaller("head", count), task).compute() for task in data.to_delayed())
+    return next((head for head in heads if len(head)), schema(data))
 
 
 def with_subset(data: Any, subset: Any) -> Any:

@@ -13,7 +13,17 @@ from ..data.columns import name_list
 from ..data.design import Design
 from ..data.frames import read
 from ..data.hashes import group_hashes, key_types, require_one_type
-from ..data.partitions import SUBSET, Parts, Source, is_partitioned, schema, splits_groups, unite, with_subset
+from ..data.partitions import (
+    SUBSET,
+    Parts,
+    Source,
+    first_rows,
+    is_partitioned,
+    schema,
+    splits_groups,
+    unite,
+    with_subset,
+)
 from ..data.selection import Selection, Sources
 from ..errors import DataError, LimitError
 from ..linalg.arrays import Array
@@ -31,6 +41,8 @@ __all__ = ["Partitions", "is_partitioned"]
 T = TypeVar("T")
 
 SAMPLE_ROWS = 20_000
+#: On this many rows a formula is tried, to see whether it looks at other rows.
+STUDIED_ROWS = 1000
 #: Reduced rows are fetched, and the fit goes on locally, if they hold no more numbers than this.
 LOCAL_WORK = 20_000_000
 #: How many distinct times of dropped rows a partition shows, so that empty visits keep their places.
@@ -122,6 +134,8 @@ class Partitions:
         structures: list[Structure] = []
         products = structure.expand(structures)
         key = _group_key(structures)
+        if design.needs_study:
+            design.study(first_rows(data, STUDIED_ROWS), structures)
         if design.lagged:
             raise LimitError(
                 f"{design.lagged[0]} looks at other rows, maybe in other partitions. Make it a column."
