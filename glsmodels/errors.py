@@ -41,6 +41,10 @@ class LimitError(GLSError):
     """A step needs more memory than there is, or cannot be partitioned."""
 
 
+class StorageError(GLSError):
+    """A fit cannot be saved, or a file is not an intact stored fit."""
+
+
 class GLSWarning(UserWarning):
     """Base class of every warning."""
 
