@@ -21,10 +21,22 @@ class Printable:
         raise NotImplementedError
 
     def __repr__(self) -> str:
-        return self.summary_frame().to_string(float_format="{:.5g}".format)
+        return self._text().to_string()
 
     def _repr_html_(self) -> str:
-        return self.summary_frame().to_html(float_format="{:.5g}".format)
+        return self._text().to_html()
+
+    def _text(self) -> pd.DataFrame:
+        """Five digits, or as many as tell an estimate from its limits."""
+        frame = self.summary_frame()
+        digits, text = np.full(len(frame), 5), frame.copy()
+        if {"estimate", "se"} <= set(frame):
+            ratio = (abs(frame["estimate"]) / frame["se"].where(frame["se"] > 0)).fillna(1).clip(100, 1e12)
+            digits = np.log10(ratio.to_numpy()).astype(int) + 3
+        for name in frame.select_dtypes(float):
+            own = digits if name in ("estimate", "lower", "upper") else np.full(len(frame), 5)
+            text[name] = [f"{x:.{count}g}".replace("nan", "NaN") for x, count in zip(frame[name], own)]
+        return text
 
 
 class Contrasts(Printable):
@@ -51,7 +63,7 @@ class Contrasts(Printable):
 
     @cached_property
     def _rows(self) -> Array:
-        return self._matrix @ self._uncertainty.fit.solution.root
+        return self._uncertainty.fit.solution.coordinates(self._matrix)
 
     @cached_property
     def sd(self) -> Array:
@@ -168,7 +180,9 @@ def wald_test(uncertainty: Uncertainty, matrix: Array, constants: Array, use_f: 
     if not solution.is_estimable(matrix).all():
         return JointTest(np.nan, np.nan, len(matrix), np.nan)
     use_f = not np.isinf(uncertainty.fixed_df) if use_f is None else use_f
-    return joint_test(uncertainty, matrix @ solution.root, matrix @ solution.coefficients - constants, use_f)
+    return joint_test(
+        uncertainty, solution.coordinates(matrix), matrix @ solution.coefficients - constants, use_f
+    )
 
 
 def warn_unless_estimable(solution: Solution, matrix: Array, names: list[str]) -> None:

@@ -1,6 +1,7 @@
 """Rows to predict: their design, and what Σ makes of them."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -10,9 +11,12 @@ from ..data.design import Design
 from ..data.frames import read_labels
 from ..data.selection import take
 from ..errors import DataError, OptionError
-from ..estimation.fit import Fit, FittedRows
+from ..estimation.absorption import Absorbed
+from ..estimation.fit import Fit
+from ..estimation.rows import FittedRows, Placed, place
 from ..estimation.sample import Sample
 from ..linalg.arrays import Array
+from ..linalg.lstsq import Solution
 from ..sigma.covariance import Covariance
 from ..sigma.families.components import Identity
 from ..sigma.families.known import Known
@@ -20,9 +24,23 @@ from ..sigma.rows import Table
 from ..sigma.structure import Correlation, Sources
 
 
+class UnknownVariance(DataError):
+    """New rows lack what their own variance depends on."""
+
+
 def design_rows(design: Design, frame: pd.DataFrame) -> Array:
     """X for new rows, with NaN where a variable is missing."""
+    return _coded(design, design.read(frame, new=True), frame)
+
+
+def placed_rows(solution: Solution, absorbed: Absorbed | None, design: Design, frame: pd.DataFrame) -> Placed:
+    """The same, with the effects of their levels of the absorbed factors."""
     variables = design.read(frame, new=True)
+    labels = design.absorbed_labels(variables) if absorbed else []
+    return place(solution, absorbed, _coded(design, variables, frame), labels, frame.index)
+
+
+def _coded(design: Design, variables: Sources, frame: pd.DataFrame) -> Array:
     missing = any_missing(variables.values(), len(frame))
     if len(frame) and not missing.any():
         return design.matrix(variables, frame.index, response=False)
@@ -40,8 +58,8 @@ class NewRows:
 
     def __init__(self, fit: Fit, design: Design, frame: pd.DataFrame, variances: Known | None) -> None:
         self.fit, self.index, self.frame = fit, frame.index, frame.copy()
-        self.x = design_rows(design, frame)
-        self.fitted = self.x @ fit.solution.coefficients
+        self.placed = placed_rows(fit.solution, fit.absorbed, design, frame)
+        self.fitted = self.placed.x @ fit.solution.coefficients + self.placed.offset
         self.covariance = fit.covariance
         if variances is not None:
             supplied = [
@@ -57,11 +75,19 @@ class NewRows:
 
     def _complete(self, columns: Sequence[Sources | None]) -> tuple[Array, list[Sources | None]]:
         every = (column for own in columns for column in (own or {}).values())
-        rows = np.flatnonzero(~any_missing(every, len(self.x)) & ~np.isnan(self.fitted))
+        rows = np.flatnonzero(~any_missing(every, len(self.index)) & ~np.isnan(self.fitted))
         return rows, [own and take(own, rows) for own in columns]
 
-    def variance(self, thetas: list[Array]) -> Array:
-        """Each row's own variance, relative to the scale, at each θ."""
+    def variance(self, theta: Array) -> Array:
+        """Each row's own variance, relative to the scale."""
+        (rows, table), out = self._own, np.full(len(self.index), np.nan)
+        if table:
+            out[rows] = self.covariance.at(theta).variance(table)
+        return out
+
+    @cached_property
+    def _own(self) -> tuple[Array, Table | None]:
+        """The rows whose variance can be known, and their features."""
         columns: list[Sources | None] = []
         for structure, original in zip(self.covariance.structures, self.fit.covariance.structures):
             try:
@@ -75,15 +101,13 @@ class NewRows:
                     )
             except DataError as error:
                 remedy = ", or pass their variances as sigma=" * isinstance(structure, Known)
-                raise DataError(
+                raise UnknownVariance(
                     f"The variance of new rows is unknown. {error} Add it to the new rows{remedy}."
                 ) from error
         rows, columns = self._complete(columns)
-        out = np.full((len(thetas), len(self.x)), np.nan)
-        if len(rows):
-            table = self.covariance.rows(columns, len(rows), self.fitted[rows], variances_only=True)
-            out[:, rows] = [self.covariance.at(theta).variance(table) for theta in thetas]
-        return out
+        if not len(rows):
+            return rows, None
+        return rows, self.covariance.rows(columns, len(rows), self.fitted[rows], variances_only=True)
 
     def joined(self, linked: Covariance) -> tuple[FittedRows, Array, Table] | None:
         """The fitted rows that matter, the complete new rows, and the features of both in one table."""
@@ -107,10 +131,11 @@ class FittedAgain(NewRows):
 
     def __init__(self, fit: Fit, sample: Sample) -> None:
         self.fit, self.sample = fit, sample
-        self.index, self.x = sample.selection.index, sample.z[:, :-1]
+        self.index = sample.selection.index
+        self.placed = fit.place(sample.z[:, :-1], sample.absorbed, self.index)
 
-    def variance(self, thetas: list[Array]) -> Array:
-        return np.array([self.sample.covariance.at(theta).variance(self.sample.rows) for theta in thetas])
+    def variance(self, theta: Array) -> Array:
+        return self.sample.covariance.at(theta).variance(self.sample.rows)
 
     def joined(self, linked: Covariance) -> tuple[FittedRows, Array, Table]:
         rows = np.arange(self.sample.nobs)

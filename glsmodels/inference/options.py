@@ -9,8 +9,10 @@ import numpy as np
 from ..errors import DataError, OptionError, choose
 from ..estimation.fit import Fit
 from ..linalg.arrays import Array
+from .automatic import Automatic
 from .sandwich import KEYWORDS, check_keywords, sandwich
-from .uncertainty import Asymptotic, KenwardRoger, KnappHartung, Satterthwaite, Supplied, Uncertainty
+from .satterthwaite import KenwardRoger, Satterthwaite
+from .uncertainty import Asymptotic, KnappHartung, Supplied, Uncertainty
 
 DF_METHODS = ("auto", "satterthwaite", "kenward-roger", "knapp-hartung", "residual", "normal")
 
@@ -59,15 +61,19 @@ class Options:
     def _by_df(self, fit: Fit) -> Uncertainty:
         chosen = {"residual": fit.df_resid, "normal": np.inf}.get(self.df)
         if self.cov_type != "nonrobust":
-            robust = sandwich(fit, self.cov_type, self.cov_kwds)
-            return robust if chosen is None else Uncertainty(fit, chosen, robust.cov)
+            return sandwich(fit, self.cov_type, self.cov_kwds, chosen)
         if chosen is not None:
             return Uncertainty(fit, chosen)
         if self.df == "knapp-hartung":
             return KnappHartung(fit)
-        if not len(fit.free):
+        if fit.method == "two-step" and self.df != "auto":
+            raise OptionError(f"Two steps treat Σ̂ as known, so df={self.df!r} needs method='reml' or 'ml'.")
+        is_expected = self.information == "expected"
+        keeps_edges = fit.is_optimised and (is_expected or self.df == "auto")
+        if fit.method == "two-step" or not (len(fit.free) or keeps_edges):
             return Uncertainty(fit, np.inf if fit.covariance.is_exact else fit.df_resid)
-        return (KenwardRoger if self.df == "kenward-roger" else Satterthwaite)(fit, np.nan)
+        kind = {"auto": Automatic, "satterthwaite": Satterthwaite, "kenward-roger": KenwardRoger}[self.df]
+        return kind(fit, is_expected)
 
     def for_test(self, own: Uncertainty, cov_p: Array | None, use_t: bool | None) -> Uncertainty:
         """The fit's uncertainty, with what one test asks to have otherwise."""

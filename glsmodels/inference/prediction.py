@@ -1,5 +1,8 @@
 """Predictions and their intervals."""
 
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -7,14 +10,14 @@ import numpy as np
 import pandas as pd
 
 from ..errors import EstimabilityWarning, listing, warn
+from ..estimation.fit import FittedRows
 from ..linalg.arrays import Array
 from ..linalg.lstsq import Solution
+from ..sigma.rows import Table
 from ..solvers.conditioning import Targets
-from .distributions import t_quantile
-from .newrows import NewRows
-from .uncertainty import Satterthwaite, Uncertainty, chi2_df
-
-STEP = 1e-5
+from .distributions import Reference
+from .newrows import NewRows, UnknownVariance
+from .uncertainty import Uncertainty
 
 
 def estimable_means(solution: Solution, x: Array, index: pd.Index) -> Array:
@@ -26,6 +29,99 @@ def estimable_means(solution: Solution, x: Array, index: pd.Index) -> Array:
             f"The mean is not estimable in rows {listing(index[hidden])}, which get NaN.", EstimabilityWarning
         )
     return np.where(hidden, np.nan, means)
+
+
+class _Errors:
+    """The errors of predictions at any θ, relative to the scale. c is a new row's covariance with the old."""
+
+    def __init__(self, new: NewRows, conditional: bool) -> None:
+        self.new, self.fit = new, new.fit
+        terms = [term for term in new.fit.covariance.terms if term.kernels and conditional]
+        self.linked = new.fit.covariance.only(terms)
+        self.joined = new.joined(self.linked) if terms else None
+        self._explained: dict[bytes, Array] = {}
+        self.carried = self.carry(self.fit.theta)
+        self.rows = self.rows_given(self.carried)
+
+    def _condition(self, theta: Array, data: Callable[[FittedRows], Array], width: int) -> Array:
+        """cᵀV⁻¹ · data. It leaves cᵀV⁻¹c behind."""
+        count, blank = len(self.new.index), np.nan if self.linked.terms else 0.0
+        explained, carried = np.full(count, blank), np.full((count, width), blank)
+        if self.joined:
+            old, rows, joint = self.joined
+            targets = Targets(self.linked, joint, self._blocks, data(old), [theta])
+            (explained[rows],), carried[rows] = old.sample.solver.condition(targets)
+        self._explained[theta.tobytes()] = explained
+        return carried
+
+    @cached_property
+    def _blocks(self) -> Array:
+        assert self.joined is not None
+        return self.linked.blocks(self.joined[2])
+
+    def carry(self, theta: Array) -> Array:
+        """cᵀV⁻¹[X r]."""
+        width = len(self.fit.solution.root) + 1 if self.linked.terms else 1
+        return self._condition(theta, lambda old: np.column_stack([old.x, old.residual]), width)
+
+    def rows_given(self, carried: Array) -> Array:
+        """The combinations of β̂ whose errors the predictions inherit; 0 for a row that has no prediction."""
+        x = self.new.placed.x - carried[:, :-1] if self.linked.terms else self.new.placed.x
+        return np.nan_to_num(self.fit.solution.coordinates(x))
+
+    @cached_property
+    def absorbed_variance(self) -> Array:
+        """What the error in the absorbed effects adds."""
+        if not self.joined:
+            return self.new.placed.variance()
+        return self.new.placed.variance(
+            self.joined[0].sample,
+            lambda a: np.nan_to_num(self._condition(self.fit.theta, lambda _: a, a.shape[1])),
+        )
+
+    def shared(self, theta: Array) -> Array:
+        """The covariance of each new row with another just like it."""
+        out = np.zeros(len(self.new.index))
+        if self.joined:
+            out[self.joined[1]] = self.linked.at(theta).cov(*self._twins)
+        return out
+
+    @cached_property
+    def _twins(self) -> tuple[Table, Table]:
+        assert self.joined is not None
+        old, rows, joint = self.joined
+        new = joint.take(slice(old.sample.nobs, None))
+        return new, new.numbered(np.full(len(rows), -1))
+
+    def rest(self, theta: Array, obs: bool) -> Array:
+        """The variance, given β, of what rows share but the fit does not reveal; with `obs`, of all the row."""
+        if theta.tobytes() not in self._explained:
+            self._condition(theta, lambda old: old.x[:, :0], 0)
+        shared, explained = self.shared(theta), self._explained[theta.tobytes()]
+        signal = np.maximum(shared - explained, 0)
+        if not obs:
+            return signal
+        whole = self.new.variance(theta)
+        # A negative covariance is no shared effect, and a group can hold only so many rows with it.
+        left = np.where(whole > explained, whole - explained, np.nan)
+        return np.where(shared < 0, left, signal + np.maximum(whole - shared, 0))
+
+
+@dataclass(frozen=True)
+class _Predictand:
+    errors: _Errors
+    obs: bool
+
+    @property
+    def rows(self) -> Array:
+        return self.errors.rows
+
+    def rest(self, theta: Array) -> Array:
+        return self.errors.rest(theta, self.obs) + self.errors.absorbed_variance
+
+    def at(self, theta: Array) -> tuple[Array, Array, Array]:
+        carried = self.errors.carry(theta)
+        return carried[:, -1] - self.errors.carried[:, -1], self.errors.rows_given(carried), self.rest(theta)
 
 
 class Prediction:
@@ -44,80 +140,34 @@ class Prediction:
 
     def __init__(self, uncertainty: Uncertainty, new: NewRows, conditional: bool, is_labelled: bool) -> None:
         self._uncertainty, self._new, self._is_labelled = uncertainty, new, is_labelled
-        self._fit = fit = uncertainty.fit
-        terms = [term for term in fit.covariance.terms if term.kernels and conditional]
-        self._linked = fit.covariance.only(terms)
-        self._joined = new.joined(self._linked) if terms else None
-        x, shift, self._signal = new.x, np.zeros(len(new.x)), np.zeros(len(new.x))
-        if terms:
-            signal, carried = self._condition([fit.theta], with_data=True)
-            self._signal, shift, x = signal[0], carried[:, -1], x - carried[:, :-1]
-        self._x, self._mean = x, estimable_means(fit.solution, new.x, new.index) + shift
+        self._fit, self._errors = uncertainty.fit, _Errors(new, conditional)
+        means = estimable_means(self._fit.solution, new.placed.x, new.index)
+        self._mean = means + new.placed.offset + self._errors.carried[:, -1]
 
-    def _condition(self, thetas: list[Array], with_data: bool) -> tuple[Array, Array]:
-        """The variance, at each θ, of what rows share but the fit does not reveal; and cᵀV⁻¹[X r]."""
-        count, width = self._new.x.shape
-        signal, carried = (
-            np.full((len(thetas), count), np.nan),
-            np.full((count, (width + 1) * with_data), np.nan),
-        )
-        if self._joined:
-            old, rows, joint = self._joined
-            data = np.column_stack([old.sample.z[:, :-1], old.residual]) if with_data else old.sample.z[:, :0]
-            targets = Targets(self._linked, joint, self._linked.blocks(joint), data, thetas)
-            explained, carried[rows] = old.sample.solver.condition(targets)
-            signal[:, rows] = np.maximum(self._shared(thetas)[:, rows] - explained, 0)
-        return signal, carried
-
-    def _shared(self, thetas: list[Array]) -> Array:
-        """The covariance of each new row with another just like it."""
-        out = np.zeros((len(thetas), len(self._new.x)))
-        if self._joined:
-            old, rows, joint = self._joined
-            new = joint.take(slice(old.sample.nobs, None))
-            twin = new.numbered(np.full(len(rows), -1))
-            out[:, rows] = [self._linked.at(theta).cov(new, twin) for theta in thetas]
-        return out
-
-    def _noise(self, thetas: list[Array]) -> Array:
-        return np.maximum(self._new.variance(thetas) - self._shared(thetas), 0)
-
-    @cached_property
-    def _rows(self) -> Array:
-        return self._x @ self._fit.solution.root + 0 * self._mean[:, None]
+    def _variance(self, obs: bool) -> Array:
+        errors, fit = self._errors, self._fit
+        rest = errors.rest(fit.theta, obs) + errors.absorbed_variance
+        return self._uncertainty.variance(errors.rows) + fit.unbiased_scale * rest + 0 * self._mean
 
     @cached_property
     def _var_mean(self) -> Array:
-        return self._uncertainty.variance(self._rows) + self._fit.unbiased_scale * self._signal
+        return self._variance(obs=False)
 
     @cached_property
-    def _own_noise(self) -> Array:
-        return self._noise([self._fit.theta])[0]
-
-    @cached_property
-    def _shifted(self) -> list[Array]:
-        return [self._fit.theta + STEP * (np.arange(len(self._fit.theta)) == i) for i in self._fit.free]
-
-    @cached_property
-    def _shifted_signal(self) -> Array:
-        if not self._joined or not self._shifted:
-            return np.tile(self._signal, (len(self._shifted), 1))
-        return self._condition(self._shifted, with_data=False)[0]
-
-    def _df(self, obs: bool) -> Array:
-        """Satterthwaite's df of the whole prediction variance, where the fit uses them."""
-        uncertainty, fit, rows = self._uncertainty, self._fit, np.nan_to_num(self._rows)
-        if not (obs or self._joined) or not isinstance(uncertainty, Satterthwaite):
-            return uncertainty.df(rows)
-        extra, shifted = self._signal, self._shifted_signal
-        if obs:
-            extra, shifted = (
-                extra + self._own_noise,
-                shifted + (self._noise(self._shifted) if self._shifted else 0),
+    def _var_obs(self) -> Array:
+        variance = self._variance(obs=True)
+        if (is_void := np.isnan(variance) & (self._errors.shared(self._fit.theta) < 0)).any():
+            warn(
+                f"With this negative correlation, the groups of rows {listing(self._new.index[is_void])} "
+                "cannot have one more row, so se_obs is NaN.",
+                EstimabilityWarning,
             )
-        slopes = np.vstack([(shifted - extra) / STEP, extra])[: len(fit.uncertainty)]
-        variance = extra + np.square(rows).sum(axis=1)
-        return chi2_df(variance, fit.uncertainty.T @ slopes + uncertainty.variance_slopes(rows))
+        return variance
+
+    def _reference(self, obs: bool, sd: Array) -> Reference:
+        if obs or self._errors.joined or self._fit.absorbed:
+            return self._uncertainty.predictive(_Predictand(self._errors, obs), sd)
+        return self._uncertainty.reference(self._errors.rows)
 
     def _label(self, values: Array) -> Any:
         return pd.Series(values, self._new.index) if self._is_labelled else values
@@ -137,20 +187,24 @@ class Prediction:
 
     @property
     def se_obs(self) -> Any:
-        return self._label(np.sqrt(self._var_mean + self._fit.unbiased_scale * self._own_noise))
+        return self._label(np.sqrt(self._var_obs))
 
     def conf_int(self, obs: bool = False, alpha: float = 0.05) -> Array:
         """Limits of 1 − `alpha` intervals for the mean or, with `obs`, for a new observation."""
-        margin = t_quantile(alpha, self._df(obs)) * np.asarray(self.se_obs if obs else self.se_mean)
+        sd = np.sqrt(self._var_obs if obs else self._var_mean)
+        margin = self._reference(obs, sd).quantile(alpha) * sd
         return np.column_stack([self._mean - margin, self._mean + margin])
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
-        """statsmodels' columns: ``mean``, ``mean_se``, and the limits of both intervals."""
-        values = np.column_stack(
-            [self._mean, self.se_mean, self.conf_int(False, alpha), self.conf_int(True, alpha)]
-        )
-        columns = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper", "obs_ci_lower", "obs_ci_upper"]
-        return pd.DataFrame(values, self._new.index, columns)
+        """statsmodels' columns: ``mean``, ``mean_se``, and the limits of both intervals.
+
+        Those for an observation are left out if the new rows' own variance is unknown.
+        """
+        frame = self._means()
+        frame[["mean_ci_lower", "mean_ci_upper"]] = self.conf_int(False, alpha)
+        with suppress(UnknownVariance):
+            frame[["obs_ci_lower", "obs_ci_upper"]] = self.conf_int(True, alpha)
+        return frame
 
     def __repr__(self) -> str:
         return repr(self._means())

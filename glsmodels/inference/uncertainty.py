@@ -4,14 +4,27 @@ Everything here is in the coordinates in which XᵀV⁻¹X is the identity: a co
 u = L · root.
 """
 
-from functools import cached_property, partial
+from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 
-from ..estimation.fit import Fit, FittedRows
-from ..linalg.arrays import Array, chunks, total
-from ..linalg.lstsq import shortened
+from ..estimation.fit import Fit
+from ..linalg.arrays import Array
 from .distributions import Reference, StudentT, f_pvalue
+
+
+class Predictand(Protocol):
+    """Values to predict, whose errors are `rows` · (β̂ − β) plus something independent of that."""
+
+    @property
+    def rows(self) -> Array: ...
+
+    def rest(self, theta: Array) -> Array:
+        """The variance of the independent part, over the scale."""
+
+    def at(self, theta: Array) -> tuple[Array, Array, Array]:
+        """With β̂ held and another θ: the change in the predictions, and their `rows` and `rest`."""
 
 
 class Uncertainty:
@@ -52,6 +65,10 @@ class Uncertainty:
     def reference(self, u: Array) -> Reference:
         """The distribution to which each row's t statistic is referred."""
         return StudentT(self.df(u))
+
+    def predictive(self, predictand: Predictand, sd: Array) -> Reference:
+        """The same for the errors of predictions, whose standard errors are `sd`."""
+        return self.reference(predictand.rows)
 
     def f_test(self, u: Array, wald: float) -> tuple[float, float, float]:
         """F, its denominator df and its p-value, from the Wald statistic of independent rows."""
@@ -98,6 +115,9 @@ class Asymptotic(Uncertainty):
     def f_test(self, u: Array, wald: float) -> tuple[float, float, float]:
         return self.own.f_test(u, wald)
 
+    def notes(self, u: Array) -> list[str]:
+        return [] if np.isnan(self.own.fixed_df) else self.own.notes(u)
+
 
 class KnappHartung(Uncertainty):
     """Estimates a scale from the residuals even where Σ is exact."""
@@ -109,83 +129,3 @@ class KnappHartung(Uncertainty):
     @property
     def description(self) -> str:
         return f"Knapp–Hartung, {super().description}"
-
-
-class Satterthwaite(Uncertainty):
-    """Matches each variance to a scaled χ², through the observed information of Σ's parameters."""
-
-    description = "t with Satterthwaite df"
-
-    @cached_property
-    def slopes(self) -> Array:
-        """The change in XᵀΣ⁻¹X along independent directions, each one standard error long."""
-        return np.tensordot(self.fit.uncertainty, self.fit.derivatives.slopes, (0, 0))
-
-    def variance_slopes(self, u: Array) -> Array:
-        """The change in each row's uᵀu along those directions."""
-        out = np.empty((len(self.slopes), len(u)))
-        for part in chunks(len(u), self.slopes[..., 0].size, 2**17):
-            out[:, part] = -np.einsum("kip,ip->ki", u[part] @ self.slopes, u[part])
-        return out
-
-    def df(self, u: Array) -> Array:
-        return chi2_df(np.einsum("ij,ij->i", u, u), self.variance_slopes(u))
-
-    def joint(self, u: Array) -> tuple[float, float]:
-        """Fai and Cornelius' combination of the df of the principal contrasts."""
-        dfs = self.df(np.linalg.svd(u, full_matrices=False)[2])
-        if np.allclose(dfs, dfs[0], rtol=1e-6):
-            return 1.0, float(dfs[0])
-        if dfs.min() <= 2:
-            return 1.0, 2.0
-        return 1.0, float(2 + len(dfs) / np.sum(1 / (dfs - 2)))
-
-
-def chi2_df(variance: Array, slopes: Array) -> Array:
-    """2 · variance² / Var[variance]."""
-    spread = np.square(slopes / np.where(variance == 0, np.inf, variance)).sum(axis=0)
-    return np.divide(2, spread, out=np.full(len(variance), np.inf), where=spread != 0)
-
-
-class KenwardRoger(Satterthwaite):
-    """Also inflates the covariance for the error in Σ̂. This is the linear form, without d²Σ."""
-
-    description = "t with Kenward–Roger df"
-
-    @cached_property
-    def cov(self) -> Array:
-        fit = self.fit
-        directions = shortened(fit.uncertainty[: len(fit.free)].T)
-        squares, along = map(total, zip(*fit.map(partial(_moves, fit.free, directions))))
-        inflation = squares - np.einsum("kij,kil->jl", along, along, optimize=True)
-        return fit.unbiased_scale * (np.eye(len(inflation)) + 2 * inflation)
-
-    def joint(self, u: Array) -> tuple[float, float]:
-        q, basis = len(u), np.linalg.qr(u.T)[0]
-        projected = basis.T @ self.slopes @ basis
-        a1, a2 = np.square(np.trace(projected, axis1=1, axis2=2)).sum(), np.square(projected).sum()
-        if q == 1 or a2 < 1e-12:
-            return super().joint(u)
-        b, g = (a1 + 6 * a2) / (2 * q), ((q + 1) * a1 - (q + 4) * a2) / ((q + 2) * a2)
-        c1, c2, c3 = np.array([g, q - g, q + 2 - g]) / (3 * q + 2 * (1 - g))
-        with np.errstate(all="ignore"):
-            ratio = (1 + c1 * b) * (1 - a2 / q) ** 2 / (q * (1 - c2 * b) ** 2 * (1 - c3 * b))
-            df = 4 + (q + 2) / (q * ratio - 1)
-            multiplier = df * (1 - a2 / q) / (df - 2)
-        # With very few units the moments have no solution.
-        return (float(multiplier), float(df)) if df > 0 and 0 < multiplier < np.inf else super().joint(u)
-
-
-def _moves(free: Array, directions: Array, rows: FittedRows) -> tuple[Array, Array]:
-    """With Y = Lᵀ d(V⁻¹X) along each direction: the sum of YᵀY, and each Y's part in the span of TX."""
-    basis, whitened = rows.basis, rows.whitened_basis
-    rank = basis.shape[1]
-    squares, along = np.zeros((rank, rank)), np.empty((len(directions), rank, rank))
-    for i, direction in enumerate(directions):
-        step, shift = 1e-4 / max(abs(direction).max(), 1e-300), np.zeros(len(rows.theta))
-        shift[free] = step * direction
-        up, down = (rows.sample.solver.factor(rows.theta + sign * shift).solve(basis) for sign in (1, -1))
-        move = rows.factor.color(up - down, transpose=True) / (2 * step)
-        squares += move.T @ move
-        along[i] = whitened.T @ move
-    return squares, along

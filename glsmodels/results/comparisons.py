@@ -7,7 +7,7 @@ import pandas as pd
 
 from ..errors import OptionError
 from ..inference.comparison import likelihood_ratios, mean_relation
-from ..report.summary import side_by_side
+from ..report.columns import side_by_side
 from ..report.tables import Summary
 from . import Results
 
@@ -79,4 +79,4 @@ def summary_table(
     )
     if not all(isinstance(fit, Results) for fit in chosen):
         raise OptionError("summary_table takes a list of this package's fits.")
-    return side_by_side(chosen, names, stars, digits)
+    return side_by_side([fit._outline() for fit in chosen], names, stars, digits)
