@@ -1,5 +1,6 @@
 """The default tests: Satterthwaite's where those are good, and else with θ integrated out."""
 
+from collections.abc import Iterable
 from functools import cached_property
 
 import numpy as np
@@ -83,11 +84,11 @@ class Automatic(Satterthwaite):
         return is_mixed, np.where(is_rough, np.maximum(df, FEWEST_DF), df)
 
     def _mixture(
-        self, df: Array, is_mixed: Array, sd: Array, parts: list[tuple[Array, Array, Array]]
+        self, df: Array, is_mixed: Array, sd: Array, parts: Iterable[tuple[Array, Array, Array]]
     ) -> Reference:
         """At each point of the grid, `parts` are the mixed values' `Predictand.at`."""
         assert self.posterior is not None
-        shifts, scales = np.empty((2, len(parts), is_mixed.sum()))
+        shifts, scales = np.empty((2, len(self.posterior.points), is_mixed.sum()))
         for i, (held, (change, rows, rest)) in enumerate(zip(self.posterior.points, parts)):
             shifts[i] = change + rows @ held.shift
             scales[i] = np.sqrt(held.scale * (rest + np.square(rows @ held.turn).sum(axis=1)))
@@ -112,7 +113,7 @@ class Automatic(Satterthwaite):
         if not (is_mixed.any() and self.posterior):
             return StudentT(df)
         parts = (predictand.at(held.theta) for held in self.posterior.points)
-        return self._mixture(df, is_mixed, sd, [(a[is_mixed], b[is_mixed], c[is_mixed]) for a, b, c in parts])
+        return self._mixture(df, is_mixed, sd, ((a[is_mixed], b[is_mixed], c[is_mixed]) for a, b, c in parts))
 
     def f_test(self, u: Array, wald: float) -> tuple[float, float, float]:
         q, axes = len(u), np.linalg.qr(u.T)[0].T

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -26,6 +27,15 @@ from ..sigma.structure import Correlation, Sources
 
 class UnknownVariance(DataError):
     """New rows lack what their own variance depends on."""
+
+
+class Joined(NamedTuple):
+    """The fitted rows that matter, the complete new rows, the features of both, and their blocks."""
+
+    old: FittedRows
+    rows: Array
+    table: Table
+    blocks: Array
 
 
 def design_rows(design: Design, frame: pd.DataFrame) -> Array:
@@ -58,7 +68,8 @@ class NewRows:
 
     def __init__(self, fit: Fit, design: Design, frame: pd.DataFrame, variances: Known | None) -> None:
         self.fit, self.index, self.frame = fit, frame.index, frame.copy()
-        self.placed = placed_rows(fit.solution, fit.absorbed, design, frame)
+        self._design = design
+        self.placed = self.place(fit.absorbed)
         self.fitted = self.placed.x @ fit.solution.coefficients + self.placed.offset
         self.covariance = fit.covariance
         if variances is not None:
@@ -72,6 +83,9 @@ class NewRows:
                     "sigma= and weights= stand in for one supplied Σ, and this model's Σ is estimated."
                 )
             self.covariance = self.covariance.replacing(supplied[0], variances)
+
+    def place(self, absorbed: Absorbed | None) -> Placed:
+        return placed_rows(self.fit.solution, absorbed, self._design, self.frame)
 
     def _complete(self, columns: Sequence[Sources | None]) -> tuple[Array, list[Sources | None]]:
         every = (column for own in columns for column in (own or {}).values())
@@ -109,8 +123,8 @@ class NewRows:
             return rows, None
         return rows, self.covariance.rows(columns, len(rows), self.fitted[rows], variances_only=True)
 
-    def joined(self, linked: Covariance) -> tuple[FittedRows, Array, Table] | None:
-        """The fitted rows that matter, the complete new rows, and the features of both in one table."""
+    def joined(self, linked: Covariance) -> Joined | None:
+        """None if no new row is complete."""
         structures, parts = linked.structures, linked.parts
         rows, columns = self._complete(
             [s.sources(self.frame, new=True) if i in parts else None for i, s in enumerate(structures)]
@@ -123,7 +137,8 @@ class NewRows:
             for own, new in zip(old.sample.selection.columns, columns)
         ]
         fitted = np.append(old.fitted, self.fitted[rows]) if linked.uses_fitted else None
-        return old, rows, linked.rows(both, old.sample.nobs + len(rows), fitted)
+        table = linked.rows(both, old.sample.nobs + len(rows), fitted)
+        return Joined(old, rows, table, linked.blocks(table))
 
 
 class FittedAgain(NewRows):
@@ -132,15 +147,15 @@ class FittedAgain(NewRows):
     def __init__(self, fit: Fit, sample: Sample) -> None:
         self.fit, self.sample = fit, sample
         self.index = sample.selection.index
-        self.placed = fit.place(sample.z[:, :-1], sample.absorbed, self.index)
+        self.placed = self.place(fit.absorbed)
+
+    def place(self, absorbed: Absorbed | None) -> Placed:
+        return place(self.fit.solution, absorbed, self.sample.z[:, :-1], self.sample.absorbed, self.index)
 
     def variance(self, theta: Array) -> Array:
         return self.sample.covariance.at(theta).variance(self.sample.rows)
 
-    def joined(self, linked: Covariance) -> tuple[FittedRows, Array, Table]:
+    def joined(self, linked: Covariance) -> Joined:
         rows = np.arange(self.sample.nobs)
-        return (
-            self.fit.on(self.sample),
-            rows,
-            self.sample.rows[np.tile(rows, 2)].numbered(np.arange(2 * len(rows))),
-        )
+        table = self.sample.rows[np.tile(rows, 2)].numbered(np.arange(2 * len(rows)))
+        return Joined(self.fit.on(self.sample), rows, table, linked.blocks(table))

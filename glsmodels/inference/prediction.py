@@ -1,8 +1,7 @@
 """Predictions and their intervals."""
 
-from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,13 +9,14 @@ import numpy as np
 import pandas as pd
 
 from ..errors import EstimabilityWarning, listing, warn
-from ..estimation.fit import FittedRows
+from ..estimation.absorption import Absorbed
+from ..estimation.rows import Placed
 from ..linalg.arrays import Array
 from ..linalg.lstsq import Solution
-from ..sigma.rows import Table
+from ..sigma.covariance import Covariance
 from ..solvers.conditioning import Targets
 from .distributions import Reference
-from .newrows import NewRows, UnknownVariance
+from .newrows import Joined, NewRows, UnknownVariance
 from .uncertainty import Uncertainty
 
 
@@ -31,80 +31,90 @@ def estimable_means(solution: Solution, x: Array, index: pd.Index) -> Array:
     return np.where(hidden, np.nan, means)
 
 
+@dataclass(frozen=True)
 class _Errors:
-    """The errors of predictions at any θ, relative to the scale. c is a new row's covariance with the old."""
+    """Predictions from β̂ under one θ, and their errors relative to the scale.
 
-    def __init__(self, new: NewRows, conditional: bool) -> None:
-        self.new, self.fit = new, new.fit
-        terms = [term for term in new.fit.covariance.terms if term.kernels and conditional]
-        self.linked = new.fit.covariance.only(terms)
-        self.joined = new.joined(self.linked) if terms else None
-        self._explained: dict[bytes, Array] = {}
-        self.carried = self.carry(self.fit.theta)
-        self.rows = self.rows_given(self.carried)
+    c is a new row's covariance with the old ones, through the `linked` terms.
+    """
 
-    def _condition(self, theta: Array, data: Callable[[FittedRows], Array], width: int) -> Array:
-        """cᵀV⁻¹ · data. It leaves cᵀV⁻¹c behind."""
-        count, blank = len(self.new.index), np.nan if self.linked.terms else 0.0
-        explained, carried = np.full(count, blank), np.full((count, width), blank)
-        if self.joined:
-            old, rows, joint = self.joined
-            targets = Targets(self.linked, joint, self._blocks, data(old), [theta])
-            (explained[rows],), carried[rows] = old.sample.solver.condition(targets)
-        self._explained[theta.tobytes()] = explained
-        return carried
+    new: NewRows
+    linked: Covariance
+    joined: Joined | None
+    theta: Array
+    absorbed: Absorbed | None
+    placed: Placed
 
-    @cached_property
-    def _blocks(self) -> Array:
-        assert self.joined is not None
-        return self.linked.blocks(self.joined[2])
-
-    def carry(self, theta: Array) -> Array:
-        """cᵀV⁻¹[X r]."""
-        width = len(self.fit.solution.root) + 1 if self.linked.terms else 1
-        return self._condition(theta, lambda old: np.column_stack([old.x, old.residual]), width)
-
-    def rows_given(self, carried: Array) -> Array:
-        """The combinations of β̂ whose errors the predictions inherit; 0 for a row that has no prediction."""
-        x = self.new.placed.x - carried[:, :-1] if self.linked.terms else self.new.placed.x
-        return np.nan_to_num(self.fit.solution.coordinates(x))
-
-    @cached_property
-    def absorbed_variance(self) -> Array:
-        """What the error in the absorbed effects adds."""
-        if not self.joined:
-            return self.new.placed.variance()
-        return self.new.placed.variance(
-            self.joined[0].sample,
-            lambda a: np.nan_to_num(self._condition(self.fit.theta, lambda _: a, a.shape[1])),
+    @classmethod
+    def of(cls, new: NewRows, conditional: bool) -> "_Errors":
+        fit = new.fit
+        linked = fit.covariance.only([term for term in fit.covariance.terms if term.kernels and conditional])
+        return cls(
+            new, linked, new.joined(linked) if linked.terms else None, fit.theta, fit.absorbed, new.placed
         )
 
-    def shared(self, theta: Array) -> Array:
+    def at(self, theta: Array) -> "_Errors":
+        fit = self.new.fit
+        if theta is self.theta or not fit.absorbed:
+            return self if theta is self.theta else replace(self, theta=theta)
+        absorbed = fit.mean.absorbing(fit.data, theta)[1]
+        return replace(self, theta=theta, absorbed=absorbed, placed=self.new.place(absorbed))
+
+    def _condition(self, data: Array) -> tuple[Array, Array]:
+        """cᵀV⁻¹c and cᵀV⁻¹ · data; NaN for a row that lacks Σ's columns."""
+        assert self.joined is not None
+        (old, rows, joint, blocks), count = self.joined, len(self.new.index)
+        explained, carried = np.full(count, np.nan), np.full((count, data.shape[1]), np.nan)
+        answer = old.sample.solver.condition(Targets(self.linked, joint, blocks, data, [self.theta]))
+        (explained[rows],), carried[rows] = answer
+        return explained, carried
+
+    @cached_property
+    def _given_old(self) -> tuple[Any, Array, Array]:
+        """cᵀV⁻¹c, the row of X less cᵀV⁻¹X, and what to add to Xβ̂."""
+        placed = self.placed
+        if not self.joined:
+            blank = np.nan if self.linked.terms else 0.0
+            return blank, placed.x, placed.offset + blank
+        old = replace(self.joined.old, absorbed=self.absorbed)
+        explained, carried = self._condition(np.column_stack([old.x, old.residual]))
+        return explained, placed.x - carried[:, :-1], placed.offset + carried[:, -1]
+
+    @property
+    def addition(self) -> Array:
+        return self._given_old[2]
+
+    @cached_property
+    def rows(self) -> Array:
+        """The combinations of β̂ whose errors the predictions inherit; 0 for a row that has no prediction."""
+        return np.nan_to_num(self.new.fit.solution.coordinates(self._given_old[1]))
+
+    @cached_property
+    def shared(self) -> Array:
         """The covariance of each new row with another just like it."""
         out = np.zeros(len(self.new.index))
         if self.joined:
-            out[self.joined[1]] = self.linked.at(theta).cov(*self._twins)
+            old, rows, joint, _ = self.joined
+            new = joint.take(slice(old.sample.nobs, None))
+            out[rows] = self.linked.at(self.theta).cov(new, new.numbered(np.full(len(rows), -1)))
         return out
 
     @cached_property
-    def _twins(self) -> tuple[Table, Table]:
-        assert self.joined is not None
-        old, rows, joint = self.joined
-        new = joint.take(slice(old.sample.nobs, None))
-        return new, new.numbered(np.full(len(rows), -1))
+    def _absorbed_variance(self) -> Array:
+        if not self.joined:
+            return self.placed.variance()
+        return self.placed.variance(self.joined.old.sample, lambda a: np.nan_to_num(self._condition(a)[1]))
 
-    def rest(self, theta: Array, obs: bool) -> Array:
-        """The variance, given β, of what rows share but the fit does not reveal; with `obs`, of all the row."""
-        if theta.tobytes() not in self._explained:
-            self._condition(theta, lambda old: old.x[:, :0], 0)
-        shared, explained = self.shared(theta), self._explained[theta.tobytes()]
-        signal = np.maximum(shared - explained, 0)
-        if not obs:
-            return signal
-        whole = self.new.variance(theta)
-        # A negative covariance is no shared effect, and a group can hold only so many rows with it.
-        left = np.where(whole > explained, whole - explained, np.nan)
-        return np.where(shared < 0, left, signal + np.maximum(whole - shared, 0))
+    def rest(self, obs: bool) -> Array:
+        """The variance, given β, of what rows share but the fit does not reveal, or of an observation."""
+        explained = self._given_old[0]
+        variance = np.maximum(self.shared - explained, 0)
+        if obs:
+            whole = self.new.variance(self.theta)
+            # A negative covariance is no shared effect, and a group can hold only so many rows with it.
+            left = np.where(whole > explained, whole - explained, np.nan)
+            variance = np.where(self.shared < 0, left, variance + np.maximum(whole - self.shared, 0))
+        return variance + self._absorbed_variance
 
 
 @dataclass(frozen=True)
@@ -117,11 +127,14 @@ class _Predictand:
         return self.errors.rows
 
     def rest(self, theta: Array) -> Array:
-        return self.errors.rest(theta, self.obs) + self.errors.absorbed_variance
+        return self.errors.at(theta).rest(self.obs)
 
     def at(self, theta: Array) -> tuple[Array, Array, Array]:
-        carried = self.errors.carry(theta)
-        return carried[:, -1] - self.errors.carried[:, -1], self.errors.rows_given(carried), self.rest(theta)
+        here, there = self.errors, self.errors.at(theta)
+        change = there.addition - here.addition
+        if there.absorbed:
+            change += (there.placed.x - here.placed.x) @ here.new.fit.solution.coefficients
+        return change, there.rows, there.rest(self.obs)
 
 
 class Prediction:
@@ -140,13 +153,12 @@ class Prediction:
 
     def __init__(self, uncertainty: Uncertainty, new: NewRows, conditional: bool, is_labelled: bool) -> None:
         self._uncertainty, self._new, self._is_labelled = uncertainty, new, is_labelled
-        self._fit, self._errors = uncertainty.fit, _Errors(new, conditional)
-        means = estimable_means(self._fit.solution, new.placed.x, new.index)
-        self._mean = means + new.placed.offset + self._errors.carried[:, -1]
+        self._fit, self._errors = uncertainty.fit, _Errors.of(new, conditional)
+        self._mean = estimable_means(self._fit.solution, new.placed.x, new.index) + self._errors.addition
 
     def _variance(self, obs: bool) -> Array:
         errors, fit = self._errors, self._fit
-        rest = errors.rest(fit.theta, obs) + errors.absorbed_variance
+        rest = errors.rest(obs)
         return self._uncertainty.variance(errors.rows) + fit.unbiased_scale * rest + 0 * self._mean
 
     @cached_property
@@ -156,7 +168,7 @@ class Prediction:
     @cached_property
     def _var_obs(self) -> Array:
         variance = self._variance(obs=True)
-        if (is_void := np.isnan(variance) & (self._errors.shared(self._fit.theta) < 0)).any():
+        if (is_void := np.isnan(variance) & (self._errors.shared < 0)).any():
             warn(
                 f"With this negative correlation, the groups of rows {listing(self._new.index[is_void])} "
                 "cannot have one more row, so se_obs is NaN.",
