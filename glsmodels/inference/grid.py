@@ -16,9 +16,9 @@ from ..estimation.sample import Dataset, Sample
 from ..linalg.arrays import Array
 from ..linalg.differences import slopes
 from . import averaging
-from .averaging import WEIGHT, join
+from .averaging import Cells
 
-ROW = 1  # beside WEIGHT: the mean to which a cell belongs
+MEAN = None  # as a factor of cells: the mean to which each belongs
 
 
 def reference_grid(
@@ -88,58 +88,56 @@ class ReferenceGrid:
         )
 
     def _weigh(self, names: list[Any], sizes: dict[str, int], is_proportional: bool) -> None:
-        """Set `by`, the `rows` of its combinations, and the `tables` of weights."""
-        counts, parents = pd.DataFrame(), {}
+        """Set `by`, the `rows` of its combinations, and independent `mixtures` of the other variables."""
+        counts, parents = Cells.uniform({}), {}
         if len(self.levels) + len(self.derived) > (not is_proportional):
-            counts = pd.concat(self.data.map(partial(_counts, self.design, self.levels, self.derived)))
+            counts = Cells.stacked(self.data.map(partial(_counts, self.design, self.levels, self.derived)))
             parents = averaging.nesting(counts, [self._sources(term) for term in self.design.terms])
-            for name, levels in self.levels.items():
-                counts[name] = self.values[name].labels().get_indexer(levels.labels())[counts[name]]
         self.by = averaging.with_parents(names, parents)
-        nested = [name for name in parents if parents[name] or any(name in own for own in parents.values())]
-        self.tables = averaging.nests(_chosen(counts, nested), parents, self.by)
-        occurring = [table[[n for n in self.by if n in table]].drop_duplicates() for table in self.tables]
-        crossed = pd.DataFrame(_product([sizes[name] for name in self.by]), columns=self.by)
-        self.rows = reduce(join, (table for table in occurring if table.shape[1]), crossed)
+        nested = averaging.with_parents([name for name in parents if parents[name]], parents)
+        self.mixtures = averaging.nests(self._chosen(counts, nested), parents, self.by) if nested else []
+        crossed = Cells.uniform({name: sizes[name] for name in self.by})
+        rows = reduce(Cells.join, (nest.distinct(self.by) for nest in self.mixtures), crossed)
+        self.rows = Cells(rows.levels | {MEAN: np.arange(len(rows))}, np.ones(len(rows)))
         if is_proportional and parents:
-            self.tables = [averaging.proportional(_chosen(counts, list(parents)), parents, self.by)]
-        if not len(self.rows) or any(table.empty for table in self.tables):
+            self.mixtures = [averaging.proportional(self._chosen(counts, list(parents)), parents, self.by)]
+        covered = {*self.by, *(name for mixture in self.mixtures for name in mixture.levels)}
+        self.mixtures += [Cells.uniform({name: size}) for name, size in sizes.items() if name not in covered]
+
+    def _chosen(self, counts: Cells, names: list[str]) -> Cells:
+        """These factors' counts, with positions among the levels that at= keeps."""
+        counts = counts.margin(names)
+        for name in self.levels.keys() & names:
+            positions = (
+                self.values[name].labels().get_indexer(self.levels[name].labels())[counts.levels[name]]
+            )
+            counts = Cells(counts.levels | {name: positions}, counts.weights)[positions >= 0]
+        if not len(counts):
             raise OptionError("No row of the data has the combination of levels that at= asks for.")
-        others = [name for name in sizes if name not in self.by and not any(name in t for t in self.tables)]
-        self.single = [name for name in others if sizes[name] == 1]
-        self.tables += [averaging.uniform(name, sizes[name]) for name in others if sizes[name] > 1]
+        return counts
 
     @property
     def labels(self) -> pd.DataFrame:
         """The levels that each mean is for."""
         levels = {n: self.design.levels[n] if n in self.derived else self.values[n].labels() for n in self.by}
-        return pd.DataFrame({name: own[self.rows[name]] for name, own in levels.items()}, self.rows.index)
+        return pd.DataFrame({n: own[self.rows.levels[n]] for n, own in levels.items()}, range(len(self.rows)))
 
     @cached_property
-    def _cells(self) -> list[tuple[dict[Any, Array], Array]]:
-        """For each term's cells: the positions of their sources' values and of their mean; and weights."""
+    def _cells(self) -> list[Cells]:
+        """For each term, the cells over which each mean averages it."""
         out = []
         for sources in map(self._sources, self.design.terms):
-            cells = self.rows.copy()
-            cells[ROW], cells[WEIGHT] = cells.index, 1.0
-            for table in self.tables:
-                if any(name in table and name not in self.by for name in sources):
-                    part = averaging.margin(table, [name for name in table if name in [*sources, *self.by]])
-                    cells = join(cells.rename(columns={WEIGHT: -1}), part)
-                    cells[WEIGHT] *= cells.pop(-1)
-            positions = {
-                n: np.zeros(len(cells), int) if n in self.single else cells[n].to_numpy()
-                for n in [*sources, ROW]
-            }
-            out.append((positions, cells[WEIGHT].to_numpy()))
+            averaged = {*sources} - {*self.by}
+            used = (own.margin([*sources, *self.by]) for own in self.mixtures if averaged & own.levels.keys())
+            out.append(reduce(Cells.join, used, self.rows))
         return out
 
     def matrix(self, moved: Mapping[str, Column] | None = None) -> Array:
         """The averaged rows of X. The values of covariates that are `moved` leave their categories alone."""
         design = self.design
         matrix = np.zeros((len(self.rows), len(design.names)))
-        for term, (positions, weights) in zip(design.terms, self._cells):
-            coded, index = {}, pd.RangeIndex(len(weights))
+        for term, cells in zip(design.terms, self._cells):
+            coded, positions, index = {}, cells.levels, pd.RangeIndex(len(cells))
             for code in term:
                 if code in self.derived:
                     coded[code] = positions[code]
@@ -149,7 +147,7 @@ class ReferenceGrid:
                 coded[code] = design.factor_values(code, columns, index)
             place, coding = design.coding.only(term)
             rows = coding.fill(coded, np.empty((len(index), len(coding.names))))
-            np.add.at(matrix[:, place], positions[ROW], weights[:, None] * rows)
+            np.add.at(matrix[:, place], positions[MEAN], cells.weights[:, None] * rows)
         return matrix
 
     def slope_matrix(self, name: str) -> Array:
@@ -176,21 +174,12 @@ class ReferenceGrid:
         return 2 * inner - further
 
 
-def _product(sizes: list[int]) -> Array:
-    return np.indices(sizes).reshape(len(sizes), int(np.prod(sizes))).T
-
-
-def _chosen(counts: pd.DataFrame, names: list[str]) -> pd.DataFrame:
-    """Without the levels of these factors that at= leaves out."""
-    return counts[(counts[names] >= 0).all(axis=1)] if names else counts
-
-
-def _counts(design: Design, levels: Mapping[str, Column], derived: list[str], sample: Sample) -> pd.DataFrame:
+def _counts(design: Design, levels: Mapping[str, Column], derived: list[str], sample: Sample) -> Cells:
     """How often each combination of the factors occurs."""
     variables, index = sample.selection.variables, sample.selection.index
     positions = {name: variables[name].positions_in(own.labels()) for name, own in levels.items()}
     positions |= {code: design.factor_values(code, variables, index) for code in derived}
-    return pd.DataFrame(positions).value_counts(sort=False).rename(WEIGHT).reset_index()
+    return Cells(positions, np.ones(len(index))).margin(positions)
 
 
 def _typical_values(data: Dataset, design: Design) -> tuple[dict[str, Column], dict[str, Column]]:
