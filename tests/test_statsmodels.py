@@ -231,3 +231,10 @@ def test_the_manuals_other_rows():
     assert_allclose([ours.llf_reml, ours.scale], [theirs.llf, theirs.scale], rtol=1e-4)
     ours, theirs = pair("OLS", "invest ~ firm * value", GRUNFELD)
     close(ours.anova(2)["F"], sm.stats.anova_lm(theirs, typ=2)["F"][:-1])
+
+
+def test_a_constrained_fit_is_a_restricted_model():
+    model, hypothesis = gm.ols(*CASES[0]), "AIRFLOW = 1, ACIDCONC = WATERTEMP"
+    full, constrained = model.fit(), model.fit_constrained(hypothesis)
+    close(full.compare_f_test(constrained).statistic, smf.ols(*CASES[0]).fit().f_test(hypothesis).fvalue)
+    assert (constrained.model.df_resid, constrained.model.df_model, model.df_resid) == (19, 1, 17)

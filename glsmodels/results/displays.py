@@ -4,24 +4,20 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..inference import views
-from ..inference.contrasts import Contrasts
 from ..inference.effects import ranef
 from ..inference.meta import forest
-from ..inference.overall import Overall
 from ..inference.overview import Outline, outline, overview
-from ..inference.targets import Predictor
 from ..report import plots
 from ..report.forest import plot_forest, plot_ranef
 from ..report.summary import TITLES, renamed, summary
 from ..report.tables import Summary
 from .checks import Checks
+from .coefficients import Coefficients
+from .measures import Measures
+from .predictions import Predictions
 
 
-class Displays(Checks):
-    _coefficients: Contrasts
-    _overall: Overall
-    _predictor: Predictor
-
+class Displays(Coefficients, Measures, Predictions, Checks):
     def _outline(self) -> Outline:
         return outline(self._coefficients, self._overall, str(self.model.structure), self.cov_type)
 

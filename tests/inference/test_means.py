@@ -1,5 +1,6 @@
 """Marginal means and their contrasts, against emmeans."""
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -250,3 +251,19 @@ def test_an_interval_ends_at_zero_where_its_test_is_marginal(adjust, alternative
 def test_refusals(call, message):
     with pytest.raises(gm.GLSError, match=message):
         call()
+
+
+@pytest.mark.filterwarnings("ignore::glsmodels.EstimabilityWarning")
+def test_partitions_give_the_same_weights():
+    fits = [fit("y ~ arm * age + region + site", data) for data in (DATA, dd.from_pandas(DATA, 4))]
+    for options in ({"weights": "proportional"}, {"trend": "age"}):
+        assert_allclose(*(own.marginal_means("region", **options).effect for own in fits), rtol=1e-8)
+
+
+def test_absorbed_effects_leave_slopes():
+    absorbed, dummies = fit("y ~ arm * age | site"), fit("y ~ arm * age + site")
+    assert_allclose(
+        *(own.marginal_means("arm", trend="age").summary_frame()["se"] for own in (absorbed, dummies))
+    )
+    with pytest.raises(gm.OptionError, match="trend="):
+        absorbed.marginal_means("arm")

@@ -137,3 +137,10 @@ def test_with_moderators_each_study_has_a_diamond():
 def test_exact_variances_are_needed(name):
     with pytest.raises(gm.OptionError, match="exact=True"):
         getattr(fit(sigma="v"), name)()
+
+
+def test_many_studies_are_sorted_and_not_named():
+    data = pd.DataFrame({"y": np.random.default_rng(0).normal(size=200), "v": 0.5})
+    ax = fit(data=data, df="normal").plot_forest(Figure().subplots())
+    assert_allclose(ax.collections[1].get_offsets()[:, 0], np.sort(data["y"]))
+    assert len(ax.get_yticklabels()) == 3
