@@ -78,8 +78,18 @@ def _fit(
             return _system(data, constraints, method, search, start)
         mean = Mean.of(data, constraints)
         if method == "two-step":
-            return _two_steps(data, mean, search, start)
-        return (_fixed_point if data.covariance.uses_fitted else _fit_once)(data, mean, method, search, start)
+            return _closer(_two_steps(data, mean, search, start))
+        fitter = _fixed_point if data.covariance.uses_fitted else _fit_once
+        return _closer(fitter(data, mean, method, search, start))
+
+
+def _closer(fit: Fit) -> Fit:
+    """Vecchia's approximation serves θ well, and β less so: β takes one more step, under a closer V."""
+    if fit.data is not fit.data.head or not (rows := fit.on(fit.data.head)).is_approximate:
+        return fit
+    solution, step = fit.solution, rows.estimator @ rows.residual
+    moved = {"effects": solution.effects + step, "coefficients": solution.coefficients + solution.root @ step}
+    return replace(fit, solution=replace(solution, **moved))
 
 
 def _system(

@@ -67,7 +67,13 @@ class Mean:
         """The least-squares fit that ignores Σ."""
         if self.factors:
             return self.absorbing(data, None)
-        return self._solution(stacked(data.map(_raw_triangle))), None
+        solution = self._solution(stacked(data.map(_raw_triangle)))
+        if (head := data.head).records is not None:
+            # In a system, the rounding errors of an equation in large units swamp one in small units.
+            for _ in range(3):
+                step = solution.root @ (head.residual(solution.coefficients) @ head.z[:, :-1] @ solution.root)
+                solution = replace(solution, coefficients=solution.coefficients + step)
+        return solution, None
 
     def absorbing(self, data: Dataset, theta: Array | None) -> tuple[Solution, Absorbed]:
         """The fit under V(θ), with the factors absorbed."""

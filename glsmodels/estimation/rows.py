@@ -16,6 +16,7 @@ from ..linalg.grouping import is_nested
 from ..linalg.lstsq import Solution
 from ..sigma.covariance import Kernel
 from ..solvers.ties import impartial
+from ..solvers.vecchia import closer_solve
 from .absorption import Absorbed
 from .sample import Sample
 
@@ -84,6 +85,21 @@ class FittedRows:
     @property
     def whitened_basis(self) -> Array:
         return self.factor.whiten(self.basis)
+
+    @property
+    def is_approximate(self) -> bool:
+        """Whether the factor is Vecchia's, and β has taken a last step under a V closer to the exact one."""
+        is_alone = not self.absorbed and self.solution.rank > 0
+        return is_alone and bool(self.sample.covariance.kernels) and self.sample.solver.problem.is_approximate
+
+    @property
+    def estimator(self) -> Array:
+        """The matrix that turns y into the solution's effects."""
+        basis = self.basis
+        if not self.is_approximate:
+            return self.factor.solve(basis).T
+        weights = closer_solve(self.sample.solver, self.theta, basis).T
+        return np.linalg.solve(weights @ basis, weights)
 
     def absorbed_leverage(self, deleted: bool = False) -> Array | float:
         """The diagonal of TD(DᵀV⁻¹D)⁻DᵀTᵀ for the absorbed dummies D or, if `deleted`, with V⁻¹ for T."""

@@ -9,7 +9,7 @@ import pandas as pd
 
 from ..data.columns import Column
 from ..data.equations import EQUATION, RECORD, SystemDesign
-from ..data.selection import take
+from ..data.selection import Sources, take
 from ..errors import DataError, SigmaError, listing, require_memory
 from ..linalg.arrays import Array
 from ..linalg.lstsq import Solution, independent_columns, root_of, triangle
@@ -20,7 +20,7 @@ from ..sigma.families.known import Known
 from ..sigma.families.variance import VarianceFunction
 from ..sigma.rows import Table
 from ..sigma.structure import Structure
-from ..solvers.equations import OWN_LEAVES, ByEquation, among_rows
+from ..solvers.equations import ByEquation, among_rows
 from ..solvers.solver import Solver
 from .sample import Sample
 
@@ -70,8 +70,7 @@ class Stacked(Sample):
         responses = table.T[[own[-1] for own in places]].T
         _require_errors(responses, design.equations)
         (n, m), first = responses.shape, selections[0]
-        columns = [*_own_columns(np.zeros(n, np.intp), np.arange(n)), *first.columns]
-        covariance = _covariance(design.equations, responses, structures, products, columns)
+        covariance, columns = _covariance(design.equations, responses, structures, products, first.columns)
         features = covariance.rows(columns, n)
         among_rows(covariance).check(features, columns, first.index)
         records, rows = _stacked_rows(features, m)
@@ -79,8 +78,8 @@ class Stacked(Sample):
             first,
             variables={},
             columns=[
-                *_own_columns(rows.parts[0].time, records),
-                *(take(own, records) for own in first.columns),
+                {"time": Column(EQUATION, "int", rows.parts[0].time)},
+                *(take(own, records) for own in columns[1:]),
             ],
             index=_stacked_index(first.index, design.equations, rows.parts[0].time),
             kept=records if first.kept is None else first.kept[records],
@@ -105,7 +104,7 @@ class Stacked(Sample):
     @property
     def is_plain(self) -> bool:
         """Whether the rows of the data are independent and alike."""
-        return len(self.covariance.structures) == len(OWN_LEAVES)
+        return all(isinstance(own, Equations | SameRow) for own in self.covariance.structures)
 
     @cached_property
     def solver(self) -> Solver:
@@ -154,10 +153,6 @@ class Stacked(Sample):
         return {name: value for name, value in super().__getstate__().items() if name not in ("z", "reduced")}
 
 
-def _own_columns(equations: Array, records: Array) -> list[dict[str, Column]]:
-    return [{"time": Column(EQUATION, "int", equations)}, {"group": Column(RECORD, "int", records)}]
-
-
 def _stacked_index(index: pd.Index, names: pd.Index, equations: Array) -> pd.MultiIndex:
     codes, labels = index.to_flat_index().factorize()
     codes = [codes.repeat(len(names)), equations]
@@ -172,24 +167,30 @@ def _stacked_rows(features: Table, m: int) -> tuple[Array, Table]:
 
 def _covariance(
     names: pd.Index, responses: Array, structures: list[Structure], products: list[tuple], columns: list
-) -> Covariance:
-    """The equations' covariance times each term of `sigma`."""
-    terms = []
-    for product in products:
-        is_diagonal = all(isinstance(structures[i], VarianceFunction) for i in product)
-        terms.append((*OWN_LEAVES[: 1 + is_diagonal], *(i + len(OWN_LEAVES) for i in product)))
+) -> tuple[Covariance, list[Sources]]:
+    """The equations' covariance times each term of `sigma`, and the columns of all its structures."""
     if any(isinstance(own, Known) and (own.exact or own.singular) for own in structures):
         raise SigmaError(
             "A system multiplies sigma by an estimated covariance, so it cannot be exact or singular. "
             "Leave those options out."
         )
-    own = [Equations.of(names, responses.std(axis=0)), SameRow()]
-    covariance = Covariance([*own, *structures], terms, columns, responses[:, 0])
+    n = len(responses)
+    is_diagonal = [all(isinstance(structures[i], VarianceFunction) for i in own) for own in products]
+    terms = [
+        (0, *(i + 1 for i in own), *[len(structures) + 1] * diagonal)
+        for own, diagonal in zip(products, is_diagonal)
+    ]
+    structures = [Equations.of(names, responses.std(axis=0)), *structures]
+    columns = [{"time": Column(EQUATION, "int", np.zeros(n, np.intp))}, *columns]
+    if any(is_diagonal):
+        structures.append(SameRow())
+        columns.append({"group": Column(RECORD, "int", np.arange(n))})
+    covariance = Covariance(structures, terms, columns, responses[:, 0])
     if covariance.uses_fitted:
         raise SigmaError(
             "A row of a system has several fitted values. Name a column for the variance to follow."
         )
-    return covariance
+    return covariance, columns
 
 
 def _require_errors(responses: Array, names: pd.Index) -> None:

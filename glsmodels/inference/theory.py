@@ -63,7 +63,7 @@ def _squares(b: Array, rows: FittedRows) -> float:
 def estimator_matrix(rows: FittedRows, constraints: Constraints | None = None) -> Array:
     """A with β̂ = Ay, plus a constant under constraints Rβ = q. Rows that are not estimable are NaN."""
     solution = rows.solution
-    matrix = solution.root @ rows.factor.solve(rows.basis).T
+    matrix = solution.root @ rows.estimator
     if isinstance(solver := rows.sample.solver, Singular) and solution.substitution is not None:
         # The coefficients that constraints determine follow Nᵀy, and GLS fits what they leave.
         fixed = np.flatnonzero(solution.substitution.diagonal() == 0)
