@@ -37,7 +37,9 @@ def stacked(data=DATA):
 def long(data=DATA):
     """The same system as one model with a row for each equation."""
     x, y = stacked(data)
-    rows = pd.concat([data.assign(equation=name, row=range(len(data))) for name in FORMULAS], ignore_index=True)
+    rows = pd.concat(
+        [data.assign(equation=name, row=range(len(data))) for name in FORMULAS], ignore_index=True
+    )
     return {"endog": y, "exog": x, "data": rows}
 
 
@@ -84,7 +86,9 @@ def test_a_system_is_its_long_form(sigma, method):
     assert_allclose(fit.sigma_conf_int(), plain.sigma_conf_int(), 1e-3, 1e-4)
 
 
-@pytest.mark.parametrize("options", [{}, {"df": "kenward-roger"}, {"df": "satterthwaite", "information": "expected"}])
+@pytest.mark.parametrize(
+    "options", [{}, {"df": "kenward-roger"}, {"df": "satterthwaite", "information": "expected"}]
+)
 @pytest.mark.parametrize("count", [2, 3])
 def test_small_sample_tests_are_those_of_the_long_form(count, options):
     data = system(12)
@@ -106,7 +110,10 @@ SAME = DATA["g"].to_numpy()[:, None] == DATA["g"].to_numpy()
         ("v", lambda values: np.diag(DATA["v"])),
         (MATRIX, lambda values: MATRIX),
         (gm.CompoundSymmetry("g"), lambda values: SAME * values["rho"] + np.eye(40) * (1 - values["rho"])),
-        (gm.Identity() + gm.RandomIntercept("g"), lambda values: np.eye(40) + SAME * values.iloc[-1] / values.iloc[-2]),
+        (
+            gm.Identity() + gm.RandomIntercept("g"),
+            lambda values: np.eye(40) + SAME * values.iloc[-1] / values.iloc[-2],
+        ),
     ],
     ids=["column", "matrix", "symmetry", "sum"],
 )
@@ -142,7 +149,9 @@ def test_a_sandwich_treats_a_row_as_a_cluster():
 def test_an_incomplete_row_goes_from_all_equations():
     data = DATA.assign(u=DATA["u"].mask(DATA["t"] == 3), r=DATA["r"].mask(DATA["t"].isin([3, 5, 30])))
     fit = gm.SUR.from_formula(FORMULAS, data, subset=data["t"] < 30).fit("two-step")
-    assert_allclose(fit.params, gm.SUR.from_formula(FORMULAS, data.dropna().query("t < 30")).fit("two-step").params)
+    assert_allclose(
+        fit.params, gm.SUR.from_formula(FORMULAS, data.dropna().query("t < 30")).fit("two-step").params
+    )
     assert fit.nobs == 84 and "28 used in each equation, 2 dropped" in str(fit.summary())
 
 
@@ -166,7 +175,9 @@ def test_predictions():
 def test_cross_equation_constraints_are_compared_by_likelihood():
     model = gm.SUR.from_formula(FORMULAS, DATA)
     small, large = model.fit_constrained("a_u = b_x", method="ml"), model.fit("ml")
-    assert_allclose(gm.compare(small, large).loc[1, ["statistic", "df"]].tolist(), [2 * (large.llf - small.llf), 1])
+    assert_allclose(
+        gm.compare(small, large).loc[1, ["statistic", "df"]].tolist(), [2 * (large.llf - small.llf), 1]
+    )
 
 
 def test_systems_that_cannot_be_fitted():

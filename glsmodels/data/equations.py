@@ -11,8 +11,10 @@ import pandas as pd
 from ..errors import FormulaError, listing
 from ..linalg.arrays import Array
 from .coding import Block, Coding
-from .design import Columns, Design
+from .design import Design
 from .formula import parse
+from .kept import KeptFrame
+from .rows import Columns
 from .selection import Reader, Selection
 
 #: The columns that tell Σ the equation of a stacked row, and the row of the data that it came from.
@@ -46,23 +48,17 @@ class SystemDesign:
         self, structures: Sequence[Reader], data: pd.DataFrame, subset: Any, missing: str
     ) -> list[Selection]:
         """Each equation's variables, on the rows that no equation loses."""
-        own = [Selection.of(design, structures, data, subset, missing) for design in self.designs]
-        if not any(selection.dropped for selection in own):
-            return own
-        uses = np.zeros(len(data), int)
-        for selection in own:
-            uses[slice(None) if selection.kept is None else selection.kept] += 1
-        is_kept = uses == len(own)
-        dropped = len(own[0].index) + own[0].dropped - int(is_kept.sum())
+        with KeptFrame.of(data).keeping() as frame:
+            own = [Selection.of(design, structures, frame, subset, missing) for design in self.designs]
+            if not any(selection.dropped for selection in own):
+                return own
+            uses = np.zeros(len(data), int)
+            for selection in own:
+                uses[slice(None) if selection.kept is None else selection.kept] += 1
+            common = [Selection.of(d, structures, frame, uses == len(own), missing) for d in self.designs]
+        dropped = len(own[0].index) + own[0].dropped - len(common[0].index)
         incomplete = list(dict.fromkeys(name for selection in own for name in selection.incomplete))
-        return [
-            replace(
-                Selection.of(design, structures, data, is_kept, missing),
-                dropped=dropped,
-                incomplete=incomplete,
-            )
-            for design in self.designs
-        ]
+        return [replace(s, dropped=dropped, incomplete=incomplete, wanted=own[0].wanted) for s in common]
 
     def table(self, selections: list[Selection]) -> tuple[Array, list[Array]]:
         """The distinct columns of all equations, and where each equation's [X y] is among them."""

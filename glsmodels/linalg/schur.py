@@ -31,7 +31,7 @@ class Schur:
         self.head = blocks[0][0] if has_head else np.zeros(0)
         rest = [[_sparse(block) for block in row[has_head:]] for row in blocks[has_head:]]
         self.corner = scipy.sparse.block_array(rest, format="csr") if rest else scipy.sparse.csr_array((0, 0))
-        self.cross = _side_by_side(blocks[0][1:] if has_head else [], len(self.head), len(free))
+        self.cross: Any = _side_by_side(blocks[0][1:] if has_head else [], len(self.head), len(free))
         self.free = free
         #: The head's means of the other dummies.
         self.means = scipy.sparse.diags_array(1 / self.head) @ self.cross
@@ -75,7 +75,7 @@ class Schur:
         )
 
     @cached_property
-    def _direct(self) -> "_Pivoted | _Ridged":
+    def _direct(self) -> Any:
         return self._factored(_Pivoted if len(self.free) <= DENSE_LEVELS else _Ridged)
 
     def _factored(self, kind: Any) -> Any:

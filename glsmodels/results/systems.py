@@ -11,6 +11,7 @@ from ..data.equations import SystemDesign
 from ..errors import OptionError
 from ..inference import systems
 from ..inference.contrasts import JointTest
+from ..inference.overall import Overall
 from ..inference.overview import overview
 from ..inference.systems import SystemOverall, SystemPrediction
 from ..linalg.arrays import Array
@@ -30,7 +31,7 @@ class SystemResults(Results):
         return self.model._design  # type: ignore[return-value]
 
     @cached_property
-    def _overall(self) -> SystemOverall:
+    def _overall(self) -> Overall:  # type: ignore[override]
         return SystemOverall(self._uncertainty, self.model._design)
 
     def _by_row(self, function: Any, needs_groups: bool = False) -> pd.DataFrame:

@@ -30,7 +30,17 @@ def pair(factors, data=DATA, sigma=None, method="reml", slopes="x + v", **option
 def assert_same(absorbed, dummies, tolerance=1e-9):
     names = absorbed.params.index
     assert_allclose(absorbed.summary_frame(), dummies.summary_frame().loc[names], 100 * tolerance, tolerance)
-    for name in ("llf", "llf_reml", "aic", "bic", "scale", "df_resid", "df_model", "rsquared", "rsquared_adj"):
+    for name in (
+        "llf",
+        "llf_reml",
+        "aic",
+        "bic",
+        "scale",
+        "df_resid",
+        "df_model",
+        "rsquared",
+        "rsquared_adj",
+    ):
         assert_allclose(getattr(absorbed, name), getattr(dummies, name), 10 * tolerance, err_msg=name)
     for name in ("resid", "fittedvalues", "wresid", "sigma_params"):
         assert_allclose(getattr(absorbed, name), getattr(dummies, name), atol=10 * tolerance, err_msg=name)
@@ -75,7 +85,9 @@ def movers(workers, firms, seed=0, moves=0.15):
     random = np.random.default_rng(seed)
     spells = np.cumsum(random.random((workers, 4)) < moves, axis=1)
     firm = np.take_along_axis(random.integers(firms, size=(workers, 5)), spells, axis=1).ravel()
-    data = pd.DataFrame({"worker": np.arange(workers).repeat(4), "firm": firm, "year": np.tile(range(4), workers)})
+    data = pd.DataFrame(
+        {"worker": np.arange(workers).repeat(4), "firm": firm, "year": np.tile(range(4), workers)}
+    )
     data["x"], data["v"] = random.normal(size=len(data)) + firm % 3, random.uniform(1, 3, len(data))
     data["y"] = data["x"] + np.sin(firm) + np.cos(data["worker"]) + random.normal(size=len(data))
     return data.sample(frac=0.8, random_state=seed)
@@ -180,7 +192,8 @@ def test_effects_are_the_coefficients_of_the_dummies(factors):
 def test_predictions(sigma, conditional):
     new = DATA.drop_duplicates("g").assign(visit=6, x=0.3)
     absorbed, dummies = (
-        fit.get_prediction(new, conditional=conditional).summary_frame() for fit in pair("g + rater", DATA, sigma)
+        fit.get_prediction(new, conditional=conditional).summary_frame()
+        for fit in pair("g + rater", DATA, sigma)
     )
     assert_allclose(absorbed, dummies, 1e-8)
 
@@ -215,4 +228,6 @@ def test_partitions(sigma):
     assert_allclose([lazy.llf_reml, lazy.rsquared], [whole.llf_reml, whole.rsquared], 1e-7)
     assert_allclose(lazy.absorbed_effects()["estimate"], whole.absorbed_effects()["estimate"], atol=1e-6)
     assert_allclose(lazy.resid.compute().loc[data.index], whole.resid, atol=1e-6)
-    assert_allclose(lazy.predict(dd.from_pandas(data, 2)).compute().loc[data.index], whole.fittedvalues, atol=1e-6)
+    assert_allclose(
+        lazy.predict(dd.from_pandas(data, 2)).compute().loc[data.index], whole.fittedvalues, atol=1e-6
+    )

@@ -130,7 +130,9 @@ def test_a_singular_sigma_gives_raos_estimator(kind, n):
     assert_allclose(fit.cov_params(), cov, atol=1e-8)
     assert fit.df_resid == df
     assert_allclose(fit.sigma_matrix(), fit.scale * sigma, atol=1e-12)
-    normal = scipy.stats.multivariate_normal(x @ fit.params, sigma * fit.ssr / np.linalg.matrix_rank(root), True)
+    normal = scipy.stats.multivariate_normal(
+        x @ fit.params, sigma * fit.ssr / np.linalg.matrix_rank(root), True
+    )
     assert_allclose(fit.llf, normal.logpdf(y))
     span = np.hstack([x, root])
     assert_allclose(fit.estimator_matrix() @ span, estimator @ span, atol=1e-7)
@@ -166,7 +168,8 @@ def test_a_singular_sigma_in_any_units():
     x, y, root = singular_example()
     unit = np.logspace(-5, 5, len(y))[:, None]
     fits = (
-        gm.GLS(y * u[:, 0], x * u, gm.Known(u * root @ (u * root).T, singular=True)).fit() for u in (unit, unit**0)
+        gm.GLS(y * u[:, 0], x * u, gm.Known(u * root @ (u * root).T, singular=True)).fit()
+        for u in (unit, unit**0)
     )
     assert_allclose(*(fit.tvalues for fit in fits), 1e-7)
 

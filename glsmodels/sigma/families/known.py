@@ -47,7 +47,7 @@ class Known(Structure):
     __eq__, __hash__ = object.__eq__, object.__hash__
 
     def __post_init__(self) -> None:
-        shape = getattr(self.values, "shape", ())
+        shape: tuple[int, ...] = getattr(self.values, "shape", ())
         if len(shape) == 2 and shape[0] > shape[1] == 1:  # a column of variances
             vars(self)["values"] = self.values.squeeze()
         if self.on is not None and not isinstance(self.values, pd.Series | pd.DataFrame):
