@@ -10,19 +10,18 @@ from functools import cached_property
 
 import numpy as np
 
-from ..errors import SigmaError, require_memory
+from ..errors import SigmaError
 from ..estimation.fit import Fit, FittedRows
 from ..linalg.arrays import Array, chunks
 from ..linalg.grouping import (
     gather,
-    joint_codes,
-    occurrence,
     padded_groups,
     renumber,
     representatives,
 )
 from ..linalg.lstsq import shortened
 from .clusters import cut_row
+from .folds import given_the_rest
 
 #: A leverage this close to 1 is 1.
 SATURATED = 1e-10
@@ -129,22 +128,19 @@ def delete_groups(rows: FittedRows, codes: Array) -> Deletion:
     if cut_row(rows, codes) is None:
         given, variance = rows.factor.color(z), np.array(rows.kernel.variance(rows.sample.rows))
     else:
-        z, given, variance = _given_the_rest(rows, z, codes)
+        z, given, variance = given_the_rest(rows, z, codes)
     leverage, move, saved = np.empty(count), np.empty((count, rank)), np.empty(count)
     lost, error = np.bincount(codes).astype(float), np.empty(len(codes))
     for members, spectrum in spectra(z, codes):
         groups, present, own = codes[members[:, 0]], members >= 0, gather(given, members)
         x, scores = own[..., :-1], spectrum.scores()
         along, size = np.square(x @ spectrum.axes.mT), np.square(x).sum(axis=2)
-        is_unknown = np.einsum("gmi,gi->gm", along, 1.0 * spectrum.is_own) > SATURATED * size
-        blank = np.where(is_unknown, np.nan, 0)
-        error[members[present]] = (own[..., -1] + np.einsum("gmk,gk->gm", x, scores) + blank)[present]
-        variance[members[present]] += (size + np.einsum("gmi,gi->gm", along, spectrum.inflation) + blank)[
-            present
-        ]
-        is_needed = (spectrum.is_own & (np.square(spectrum.axes[..., :rank]).sum(axis=2) > SATURATED)).any(
-            axis=1
-        )
+        is_unknown = np.sum(along * spectrum.is_own[:, None], axis=2) > SATURATED * size
+        blank, at = np.where(is_unknown, np.nan, 0), members[present]
+        error[at] = (own[..., -1] + np.einsum("gmk,gk->gm", x, scores) + blank)[present]
+        variance[at] += (size + np.einsum("gmi,gi->gm", along, spectrum.inflation) + blank)[present]
+        is_slope = np.square(spectrum.axes[..., :rank]).sum(axis=2) > SATURATED
+        is_needed = (spectrum.is_own & is_slope).any(axis=1)
         move[groups] = np.where(is_needed[:, None], np.nan, scores[:, :rank])
         leverage[groups] = spectrum.leverage.sum(axis=1)
         saved[groups] = np.sum(spectrum.residual**2 * spectrum.inflation, axis=1)
@@ -153,45 +149,3 @@ def delete_groups(rows: FittedRows, codes: Array) -> Deletion:
         levels = np.bincount(codes[representatives(hat.levels)])
         leverage, lost, error[:], variance[:] = leverage + levels, lost - levels, np.nan, np.nan
     return Deletion(leverage, move, saved, lost, error, variance)
-
-
-def _given_the_rest(rows: FittedRows, whitened: Array, codes: Array) -> tuple[Array, Array, Array]:
-    """For groups that cut through Σ: each row of [X r] minus its prediction from the other groups.
-
-    Returns that whitened within its group, that as it is, and its variance. All come from the groups' own
-    blocks of V⁻¹.
-    """
-    n, blocks = len(codes), rows.blocks
-    cells = joint_codes([blocks, codes], n)
-    sizes, place = np.bincount(cells), occurrence(cells)
-    require_memory(
-        sizes @ sizes + 4 * sizes.max() ** 2,
-        f"Deleting a group of {sizes.max():,} correlated rows",
-        "Use smaller groups, or groups that hold whole blocks of Σ.",
-    )
-    # Independent blocks share their unit vectors, so small blocks need few solves however many they are.
-    starts, slot = (np.cumsum(sizes**2) - sizes**2)[cells], occurrence(blocks)
-    entries = np.empty(sizes @ sizes)
-    for part in chunks(slot.max() + 1, n):
-        probed = np.flatnonzero((slot >= part.start) & (slot < part.stop))
-        solved = rows.factor.solve(1.0 * (slot[:, None] == np.arange(part.start, part.stop)))
-        owner = np.full((blocks.max() + 1, part.stop - part.start), -1)
-        owner[blocks[probed], slot[probed] - part.start] = probed
-        row, column = np.nonzero(np.append(cells, -1)[owner[blocks]] == cells[:, None])
-        other = owner[blocks[row], column]
-        entries[starts[row] + place[row] * sizes[cells[row]] + place[other]] = solved[row, column]
-    pull = rows.factor.whiten(whitened, transpose=True)
-    z, given, variance = np.empty_like(pull), np.empty_like(pull), np.empty(n)
-    for batch in padded_groups(cells):
-        m = batch.shape[1]
-        for members in (batch[part] for part in chunks(len(batch), m * (m + pull.shape[1]))):
-            present, first, step = members >= 0, members[:, :1, None], np.arange(m)
-            at = starts[first] + step[:, None] * sizes[cells[first]] + step
-            precision = np.where(
-                present[:, :, None] & present[:, None], entries.take(at, mode="clip"), np.eye(m)
-            )
-            root = np.linalg.inv(np.linalg.cholesky(precision))
-            own = root @ gather(pull, members)
-            z[members[present]], given[members[present]] = own[present], (root.mT @ own)[present]
-            variance[members[present]] = np.square(root).sum(axis=1)[present]
-    return z, given, variance

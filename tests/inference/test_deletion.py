@@ -35,6 +35,16 @@ def test_cross_validation_is_prediction_from_the_rest(name, groups):
     assert_allclose(table["observed"], data["y"])
 
 
+@pytest.mark.parametrize("name", ["ar1-intercept", "arma", "ar1-noise", "crossed", "lambda", "tree-repeats"])
+def test_large_folds_are_conditioned_by_the_solver(name, monkeypatch):
+    fit, folds = fitted(name), np.where(frame()["t"] == 7, 9, frame()["rater"] % 3)
+    expected = fit.cross_validate(folds), fit.get_influence(folds).summary_frame()
+    monkeypatch.setattr("glsmodels.inference.folds.SOLVES_PER_FOLD", 0)
+    monkeypatch.delattr("glsmodels.inference.folds._by_precision")
+    assert_allclose(fit.cross_validate(folds), expected[0], rtol=1e-6)
+    assert_allclose(fit.get_influence(folds).summary_frame(), expected[1], rtol=1e-5)
+
+
 def test_folds_may_be_a_vector_or_sigmas_groups(monkeypatch):
     fit = fitted("ar1-groups")
     assert_allclose(fit.cross_validate(True), fit.cross_validate(frame()["g"].to_numpy()))
