@@ -1,6 +1,6 @@
 """The normal equations of dummies: one factor is eliminated exactly, and the rest solve what remains."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +10,7 @@ from numpy.linalg import LinAlgError
 
 from ..errors import require_memory
 from .arrays import Array, Sparse, chunks
+from .iterative import conjugate_gradients
 from .lstsq import invert_upper
 from .sparse import SparseCholesky, sparse_cholesky
 
@@ -69,10 +70,8 @@ class Schur:
         left = self._matrix.diagonal() if self._is_thin else own - (self.cross * self.means).sum(axis=0)
         weight = (1 / np.where(self.free & (left > REDUNDANT * own), left, np.inf))[:, None]
         floor, patience = TOLERANCE**2 * squares, 300 + len(left) // 100
-        rest, is_solved = _conjugate_gradients(self._times, lambda a: weight * a, sums, floor, patience)
-        return (
-            rest if is_solved else _conjugate_gradients(self._times, self._direct.solve, sums, floor, 10)[0]
-        )
+        rest, is_solved = conjugate_gradients(self._times, lambda a: weight * a, sums, floor, patience)
+        return rest if is_solved else conjugate_gradients(self._times, self._direct.solve, sums, floor, 10)[0]
 
     @cached_property
     def _direct(self) -> Any:
@@ -173,27 +172,6 @@ class _Ridged:
         out = np.zeros(a.shape)
         out[self.kept] = self.factor.solve(a[self.kept])
         return out
-
-
-def _conjugate_gradients(
-    times: Callable[[Array], Array], guess: Callable[[Array], Array], sums: Array, floor: Array, steps: int
-) -> tuple[Array, bool]:
-    """Solve times(x) = sums for all columns at once, and say whether each error fell below its floor."""
-    solution, residual = np.zeros(sums.shape), np.array(sums, order="C")
-    direction = guess(residual)
-    error = np.einsum("ij,ij->j", residual, direction)
-    for _ in range(steps):
-        is_open = error > floor
-        if not is_open.any():
-            break
-        image = times(direction)
-        length = is_open * error / np.where(is_open, np.einsum("ij,ij->j", direction, image), 1)
-        solution += length * direction
-        residual -= length * image
-        guessed = guess(residual)
-        error, last = np.einsum("ij,ij->j", residual, guessed), error
-        direction = guessed + is_open * error / np.where(is_open, last, 1) * direction
-    return solution, not (error > floor).any()
 
 
 def _symmetric(products: Sequence[Any]) -> list[list[Any]]:
