@@ -47,13 +47,15 @@ class Base:
     _uncertainty: Uncertainty
 
     def __init__(self, model: Modelled, fit: Fit, options: Options) -> None:
+        with fit.data.head.frame.keeping():  # columns that the options name are in use too
+            uncertainty = options.uncertainty(fit)
         vars(self).update(
             model=model,
             method=fit.method,
             cov_type=options.cov_type,
             _fit=fit,
             _options=options,
-            _uncertainty=options.uncertainty(fit),
+            _uncertainty=uncertainty,
         )
 
     def __setattr__(self, name: str, value: Any) -> None:
