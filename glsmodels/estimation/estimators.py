@@ -59,9 +59,9 @@ def fit_at(data: Dataset, method: str, theta: Array, constraints: Constraints | 
     return _fit(data, constraints, method, _stay, theta)
 
 
-def refit(fit: Fit, data: Dataset) -> Fit:
-    """The same model on other data, searched from this fit's θ."""
-    return _fit(data, fit.mean.constraints, fit.method, partial(_search, Progress(False)), fit.theta)
+def refit(fit: Fit, data: Dataset, search: Search) -> Fit:
+    """The same model on other data, by a `search` that is given this fit's θ as its start."""
+    return _fit(data, fit.mean.constraints, fit.method, search, fit.theta)
 
 
 def ordinary(data: Dataset, constraints: Constraints | None = None) -> tuple[int, int]:

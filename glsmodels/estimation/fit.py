@@ -12,7 +12,8 @@ from numpy.linalg import LinAlgError
 
 from ..data.columns import Column
 from ..errors import ConvergenceWarning, warn
-from ..linalg.arrays import Array
+from ..linalg.arrays import Array, total
+from ..linalg.differences import slopes
 from ..linalg.lstsq import Solution
 from ..sigma.covariance import Covariance
 from .absorption import Absorbed
@@ -157,6 +158,14 @@ class Fit:
         return Derivatives(np.zeros(count), hessian, slopes, True)
 
     @cached_property
+    def slopes(self) -> Array:
+        """`derivatives.slopes`, which the likelihood of the first of two steps lacks, as it has no X."""
+        if self.method != "two-step" or not len(self.free):
+            return self.derivatives.slopes
+        scale = -np.eye(self.solution.rank)[None][: not self.covariance.is_exact]
+        return np.concatenate([total(self.map(partial(_gram_slopes, self.free))), scale])
+
+    @cached_property
     def uncertainty(self) -> Array:
         """A root of the covariance of those parameters, without the directions that are not identified."""
         hessian = self.derivatives.hessian
@@ -204,6 +213,13 @@ class Fit:
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_local"}
+
+
+def _gram_slopes(free: Array, rows: FittedRows) -> Array:
+    basis, factor = rows.basis, rows.sample.solver.factor
+    return slopes(
+        lambda theta: basis.T @ factor(theta).solve(basis), rows.theta, np.eye(len(rows.theta))[free]
+    )
 
 
 def _on_sample(

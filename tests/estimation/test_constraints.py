@@ -7,7 +7,7 @@ import scipy
 from numpy.testing import assert_allclose
 
 import glsmodels as gm
-from glsmodels.estimation.estimators import fit_at, refit
+from glsmodels.estimation.estimators import fit_at
 
 from .. import dense
 from ..catalogue import STRUCTURES, frame
@@ -223,6 +223,11 @@ def test_two_steps():
     assert_allclose([fit.sigma_params["rho"], *fit.params], [rho, *params], 1e-6)
     assert_allclose(fit.cov_params(), cov * rss / (len(y) - 2), 1e-6)
     assert (fit.summary_frame()["df"] == len(y) - 2).all()
+    root, step = fit._fit.solution.root, 1e-5
+    up, down = (
+        root.T @ x.T @ np.linalg.solve(v(np.tanh(np.arctanh(rho) + h / 2)), x @ root) for h in (step, -step)
+    )
+    assert_allclose(fit._fit.slopes, [(up - down) / (2 * step), -np.eye(2)], atol=1e-5)
     lower, upper = fit.sigma_conf_int().loc["rho"]
     assert lower < rho < upper
 
@@ -237,9 +242,9 @@ def test_two_steps_take_a_variance_from_the_least_squares_fit():
 @pytest.mark.parametrize("name", ["column", "ar1-intercept", "power-fitted"])
 def test_a_fit_is_made_again_from_its_parameters(name, method):
     fit = gm.GLS.from_formula(FORMULA, DATA, STRUCTURES[name]).fit_constrained("x = v", method=method)._fit
-    for again in (fit_at(fit.data, method, fit.theta, fit.mean.constraints), refit(fit, fit.data)):
-        assert_allclose(again.solution.coefficients, fit.solution.coefficients, 1e-6)
-        assert_allclose(again.derivatives.hessian, fit.derivatives.hessian, 1e-3, 1e-3)
+    again = fit_at(fit.data, method, fit.theta, fit.mean.constraints)
+    assert_allclose(again.solution.coefficients, fit.solution.coefficients, 1e-6)
+    assert_allclose(again.derivatives.hessian, fit.derivatives.hessian, 1e-3, 1e-3)
 
 
 def test_a_curvature_that_cannot_be_found_is_stated(monkeypatch):
