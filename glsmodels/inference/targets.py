@@ -7,10 +7,11 @@ import pandas as pd
 
 from ..data.design import Design
 from ..errors import LimitError, OptionError
+from ..estimation.absorption import Absorbed
 from ..estimation.partitioned import is_partitioned
 from ..linalg.lstsq import Solution
 from ..sigma.families.known import Variances, Weights
-from .newrows import FittedAgain, NewRows, design_rows
+from .newrows import FittedAgain, NewRows, placed_rows
 from .prediction import Prediction, estimable_means
 from .uncertainty import Uncertainty
 
@@ -38,7 +39,9 @@ class Predictor:
     def means(self, exog: Any, conditional: bool, data: Any) -> Any:
         """The predictions alone, which are lazy if the new rows are."""
         if is_partitioned(exog) and not conditional:
-            return exog.map_partitions(partial(_means, self.design, self.fit.solution), meta=(None, float))
+            return exog.map_partitions(
+                partial(_means, self.design, self.fit.solution, self.fit.absorbed), meta=(None, float)
+            )
         return self.prediction(exog, conditional, None, None, data).predicted_mean
 
     def prediction(self, exog: Any, conditional: bool, sigma: Any, weights: Any, data: Any) -> Prediction:
@@ -53,5 +56,6 @@ class Predictor:
         return Prediction(self.uncertainty, new, conditional, is_labelled)
 
 
-def _means(design: Design, solution: Solution, frame: pd.DataFrame) -> pd.Series:
-    return pd.Series(estimable_means(solution, design_rows(design, frame), frame.index), frame.index)
+def _means(design: Design, solution: Solution, absorbed: Absorbed | None, frame: pd.DataFrame) -> pd.Series:
+    placed = placed_rows(solution, absorbed, design, frame)
+    return pd.Series(estimable_means(solution, placed.x, frame.index) + placed.offset, frame.index)

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,7 +10,6 @@ import pandas as pd
 from ..errors import OptionError
 from ..inference.contrasts import JointTest
 from ..inference.overview import Overview
-from . import columns
 from .numbers import digits_for, fixed, number, pvalue
 from .tables import Summary, Table
 
@@ -150,7 +148,3 @@ def _test(name: str, test: JointTest) -> tuple[str, str]:
 def _p(value: float) -> str:
     text = pvalue(value)
     return f"p < {text[1:]}" if text.startswith("<") else f"p = {text}"
-
-
-def side_by_side(fits: Sequence[Any], *options: Any) -> Summary:
-    return columns.side_by_side([fit._outline() for fit in fits], *options)

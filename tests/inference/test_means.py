@@ -267,3 +267,8 @@ def test_absorbed_effects_leave_slopes():
     )
     with pytest.raises(gm.OptionError, match="trend="):
         absorbed.marginal_means("arm")
+
+
+def test_lazy_predictions_include_absorbed_effects():
+    lazy = fit("y ~ age | site").predict(dd.from_pandas(DATA, 3))
+    assert_allclose(lazy.compute(), fit("y ~ age + site").fittedvalues)
