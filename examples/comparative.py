@@ -18,14 +18,13 @@ def clade(rows, ranks):
 
 
 tree = clade(sleep, ["order", "genus", "name"]) + ";"
-sigmas = {"OLS": None} | {
-    model: gm.Phylogenetic(tree, "name", model) for model in ("brownian", "lambda", "ou")
-}
-fits = {
-    name: gm.GLS.from_formula("log(sleep_total) ~ log(bodywt)", sleep, sigma).fit("ml")
-    for name, sigma in sigmas.items()
-}
-print(gm.summary_table(fits))
+models = ("brownian", "lambda", "ou", "kappa", "delta", "eb")
+sigmas = {"OLS": None} | {model: gm.Phylogenetic(tree, "name", model) for model in models}
+table = gm.GLS.from_formula("log(sleep_total) ~ log(bodywt)", sleep).select_sigma(sigmas, method="ml")
+print(table[["llf", "aicc", "weight"]])
+print(gm.summary_table(dict(table["results"].head(3))))
 
-fits["lambda"].plot_diagnostics()
+best = table["results"].iloc[0]
+print(best.update(". ~ 1").ancestral_states().head())
+best.plot_diagnostics()
 plt.savefig("comparative.png")

@@ -107,6 +107,11 @@ class Source(Parts):
         self._prints: list[Any] = [None] * len(self)
 
     @property
+    def origin(self) -> tuple[Any, Any]:
+        """The whole Dask frame, and its subset if it has one."""
+        return self._data, self._data[SUBSET] if SUBSET in self._data.columns else None
+
+    @property
     def tasks(self) -> list[Any]:
         return [_task(partial(_checked, own), task) for own, task in zip(self._prints, self._tasks)]
 

@@ -27,7 +27,9 @@ def fit(sigma, data, formula="y ~ 1", **options):
 
 
 @pytest.mark.parametrize(
-    "visit", [WEEKS, WEEKS.astype("category"), pd.Categorical(WEEKS, ordered=True)], ids=str
+    "visit",
+    [WEEKS, WEEKS.astype("category"), pd.Categorical(WEEKS, ordered=True)],
+    ids=["text", "category", "ordered"],
 )
 def test_a_visit_without_responses_keeps_its_place(visit):
     data = PANEL.assign(visit=visit)
@@ -36,6 +38,15 @@ def test_a_visit_without_responses_keeps_its_place(visit):
         expected
     )
     assert fit(gm.AR1("visit", "g"), data, subset=data["t"] != 2).llf == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    "visit", [PANEL["t"], PANEL["t"] ** 2 / 2, WEEKS, WEEKS.astype("category")], ids=lambda v: str(v.dtype)
+)
+def test_toeplitz_keeps_the_lags_across_an_empty_visit(visit):
+    data = PANEL.assign(visit=visit, y=PANEL["y"].mask(PANEL["t"] == 2))
+    result = fit(gm.Toeplitz("visit", "g", rho=0.6 ** np.arange(1, 5)), data)
+    assert result.llf == pytest.approx(fit(gm.AR1("t", "g", rho=0.6), data).llf)
 
 
 def test_dropped_visits_of_another_wording_have_no_place():

@@ -7,7 +7,6 @@ from numpy.testing import assert_allclose
 
 import glsmodels as gm
 from glsmodels.data.newick import read_tree
-from glsmodels.inference.ancestors import ancestral_states
 from glsmodels.sigma.rows import Rows
 from glsmodels.testing import check_structure
 
@@ -150,7 +149,7 @@ def test_ancestral_states_are_the_means_of_the_tree_rooted_at_each():
     tree = "((((a:1,b:2):1,c:1.5)left:0.5,((d:0.5,(e:0.5,x:1):0.5):2,f:1):1):3,outgroup:1);"
     data = pd.DataFrame({"species": list("abcdef"), "y": [1, 3, 2, 7, 5.5, 4]})
     result = fit("y ~ 1", gm.Phylogenetic(tree), data, "reml")
-    states = ancestral_states(result._fit)
+    states = result.ancestral_states()
     # ape: ace(y, multi2di(root(tree, node = node)), method = "pic")$ace[1]
     assert_allclose(states["estimate"], [3.0963908, 2.6100352, 2.0440141, 4.0691021, 6.1527289])
     assert states.index.tolist() == [7, "left", 9, 10, 11]
@@ -166,7 +165,7 @@ def test_ancestral_states_are_the_dense_prediction(model, added):
     data["y"] += random.normal(size=150) + data["lab"]
     sigma = gm.Phylogenetic(newick(tree), model=model, **FIXED[model])
     result = fit("y ~ 1", sigma if added is None else sigma + added, data, "reml")
-    states, kernel = ancestral_states(result._fit), result._rows.kernel
+    states, kernel = result.ancestral_states(), result._rows.kernel
     form, weight = kernel.form(0), result.scale * kernel.weight(kernel.covariance.terms[0])
     forks = form.tree.common_ancestor(*(form.tree.find(pd.Index(states[end])) for end in ("first", "last")))
     nodes = Rows({"tip": np.append(form.tree.find(pd.Index(data["species"])), forks)})
@@ -187,4 +186,4 @@ def test_ancestral_states_are_the_dense_prediction(model, added):
 )
 def test_ancestral_states_that_have_no_meaning(formula, sigma, message):
     with pytest.raises(gm.OptionError, match=message):
-        ancestral_states(fit(formula, sigma)._fit)
+        fit(formula, sigma).ancestral_states()
