@@ -13,7 +13,7 @@ from ..estimation.sample import Dataset, Sample
 from ..linalg.arrays import Array
 from ..linalg.grouping import is_nested, occurrence
 from ..sigma.covariance import Leaf
-from ..solvers.equations import OWN_LEAVES
+from ..solvers.equations import among_rows
 
 
 def record_count(data: Dataset) -> int:
@@ -29,8 +29,7 @@ def equations(sample: Sample) -> Array:
 
 def row_kernels(sample: Sample) -> list[Leaf]:
     """The structures that correlate rows of the data, and not a row's equations."""
-    first = 0 if sample.records is None else len(OWN_LEAVES)
-    return [leaf for leaf in sample.covariance.kernels if leaf.part >= first]
+    return (sample.covariance if sample.records is None else among_rows(sample.covariance)).kernels
 
 
 def could_be_names(groups: Any) -> bool:
@@ -126,13 +125,13 @@ def ways(groups: Any, frame: pd.DataFrame) -> list[Any]:
             return [groups]
         terms = [term.strip() for term in groups.split("+")]
         return [term if has_column(frame, term) else list(map(str.strip, term.split(":"))) for term in terms]
-    if isinstance(groups, list | tuple) and len(groups) in (1, 2) and all(np.ndim(way) for way in groups):
+    if isinstance(groups, list | tuple) and 0 < len(groups) < 3 and all(map(np.ndim, groups)):
         return [way if isinstance(way, pd.Series) else np.ravel(way) for way in groups]
     if np.ndim(groups) != 2:
         return [groups]
     if np.shape(groups)[1] > 2:
         raise OptionError(
-            f"groups has {np.shape(groups)[1]} columns, and a table of clusters has one or two. "
+            f"groups has shape {np.shape(groups)}, and a table of clusters has one or two columns. "
             "For more ways, name the columns, as in groups='a + b + c'."
         )
     is_labelled = isinstance(groups, pd.DataFrame)

@@ -15,7 +15,7 @@ from ..linalg.grouping import group_sums, joint_codes, representatives
 from .clusters import equations, fitted_column, named_groups, record_count
 from .robust import Meat
 from .scores import blind_directions, filled
-from .timeline import Timeline, read_clock, require_distinct, time_column, timeline, units
+from .timeline import Timeline, period_line, require_distinct, time_column, timeline, units
 
 Kernel = str | Callable[[int], Array]
 
@@ -26,7 +26,10 @@ def _weights(length: int, maxlags: int | None, kernel: Kernel) -> Array:
         maxlags = int(4 * (length / 100) ** (2 / 9))
     require_whole("maxlags", maxlags, least=0)
     if callable(kernel):
-        return np.asarray(kernel(maxlags), float)
+        weights = np.asarray(kernel(maxlags), float)
+        if weights.ndim != 1 or not len(weights) or not np.isfinite(weights).all():
+            raise OptionError(f"kernel({maxlags}) must give a weight for each lag from 0, not {weights}.")
+        return weights
     is_flat = choose("kernel", kernel, ("bartlett", "uniform")) == "uniform"
     return np.ones(maxlags + 1) if is_flat else 1 - np.arange(maxlags + 1) / (maxlags + 1)
 
@@ -137,8 +140,7 @@ def driscoll_kraay(
     periods = column.codes()
     if (count := periods.max() + 1) < 2:
         raise DataError(f"driscoll-kraay needs at least 2 periods, and {column.name} has one value.")
-    together = np.zeros(count, np.intp)
-    line = Timeline.of(together, *read_clock(column.distinct(), together))
+    line = period_line(rows.sample, time)
     sums = group_sums(periods, basis * rows.whitened_residual[:, None])
     matrix = _long_run(line, sums, _weights(count, maxlags, weights_func or kernel))
     matrix, blind = filled(fit, matrix, blind_directions(rows, basis, periods, True))

@@ -40,9 +40,9 @@ class Robust(Uncertainty):
             warn(note, EstimabilityWarning)
 
     def _clipped(self, fit: Fit, matrix: Array) -> Array:
-        if fit.is_degenerate or not matrix.size or not np.isfinite(matrix).all():
+        if fit.is_degenerate or not np.isfinite(matrix).all():  # the fit itself has warned
             self._blind = np.zeros_like(matrix)
-            return matrix
+            return matrix if fit.df_resid else matrix * np.nan
         solution, (values, vectors) = fit.solution, np.linalg.eigh(matrix)
         # Rounding in the sum of squares, and in the residuals of a response that is far from zero.
         self._floor = 1e-12 * max(values[-1], solution.rss / max(fit.df_resid, 1))

@@ -153,6 +153,8 @@ def check_keywords(cov_type: str, keywords: dict[str, Any]) -> None:
 
 def sandwich(fit: Fit, cov_type: str, keywords: dict[str, Any], df: float | None = None) -> Uncertainty:
     """The robust covariance, with its own degrees of freedom unless `df` is given."""
+    if not fit.solution.rank:
+        return Uncertainty(fit, fit.df_resid if df is None else df)
     if cov_type == "CR2":
         return CR2(fit, keywords.get("groups"), df)
     if cov_type in MEATS:

@@ -132,7 +132,7 @@ def timeline(sample: Sample, time: Any = None, group: Any = None, option: str = 
 
     Each equation of a system has its own series.
     """
-    n, own, groups = sample.nobs, next(iter(timed_leaves(sample)), None), equations(sample)
+    n, own, groups = sample.nobs, _own_time(sample, time) or _own_time(sample, None), equations(sample)
     if group is not None:
         labels, fitted = read_column(sample, group, "groups")
         groups = joint_codes([groups, labels[fitted].codes()], n)
@@ -146,9 +146,28 @@ def timeline(sample: Sample, time: Any = None, group: Any = None, option: str = 
         groups = units(sample, groups, column.codes())
     if time is not None or group is not None:
         require_distinct(sample, groups, column.codes(), column.name, option)
-    if own and time is None:
+    if own := _own_time(sample, time):
         return Timeline.of(groups, sample.rows.parts[own.part].time, getattr(own.structure, "clock", None))
     return Timeline.of(groups, *read_clock(column, groups))
+
+
+def period_line(sample: Sample, time: Any) -> Timeline:
+    """The distinct times of all series, as one series."""
+    column, own = time_column(sample, time), _own_time(sample, time)
+    assert column is not None
+    periods = column.distinct()
+    together = np.zeros(len(periods), np.intp)
+    if own is None:
+        return Timeline.of(together, *read_clock(periods, together))
+    return Timeline.of(together, own.structure.features({"time": periods})["time"])
+
+
+def _own_time(sample: Sample, time: Any) -> Leaf | None:
+    """The structure that knows how to read this time, such as by a step that it was given."""
+    for leaf in timed_leaves(sample):
+        if time is None or (isinstance(time, str) and time == leaf.structure.roles().get("time")):
+            return leaf
+    return None
 
 
 def _untimed(sample: Sample, groups: Array) -> Timeline:

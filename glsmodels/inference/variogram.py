@@ -20,6 +20,7 @@ from .clusters import equations, fitted_column, named_groups
 from .timeline import timed_leaves, units
 
 MOST_PAIRS = 1_000_000
+NUMBER = int | float | np.number
 
 
 def distance_measure(
@@ -123,7 +124,7 @@ def _pairs(groups: Array, order: Array) -> tuple[Array, Array]:
 
 def _cells(distance: Array, bins: Any, max_distance: float | None, is_field: bool) -> Array:
     """Each pair's bin, or -1. A bin holds its upper edge, and the first its lower edge too."""
-    if max_distance is not None and not max_distance > 0:
+    if max_distance is not None and not (isinstance(max_distance, NUMBER) and max_distance > 0):
         raise OptionError(f"max_distance must be positive, not {max_distance!r}.")
     if np.ndim(bins):
         edges = np.asarray(bins)
@@ -143,6 +144,8 @@ def _cells(distance: Array, bins: Any, max_distance: float | None, is_field: boo
     rounded = (distance / longest).round(9)
     if len(np.unique(rounded[:2000])) <= bins and len(np.unique(rounded)) <= bins:
         return np.where(distance <= (max_distance or longest), renumber(rounded), -1)
+    if max_distance == np.inf:
+        max_distance = longest
     max_distance = max_distance or longest / (2 if is_field else 1)  # far pairs come from corners alone
     cell = np.minimum(distance * (bins / max_distance), bins - 1).astype(np.intp)
     return np.where(distance <= max_distance, cell, -1)
@@ -176,7 +179,7 @@ def _angles(direction: Any, tolerance: float) -> Array:
         raise OptionError(
             f"direction must be angles in degrees, such as [0, 45, 90, 135], not {direction!r}."
         )
-    if not 0 < tolerance <= 90:
+    if not (isinstance(tolerance, NUMBER) and 0 < tolerance <= 90):
         raise OptionError(f"tolerance must be above 0 and at most 90 degrees, not {tolerance!r}.")
     return angles
 

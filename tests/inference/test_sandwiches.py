@@ -373,3 +373,25 @@ def test_a_row_of_a_system_is_a_cluster():
     assert fit.acf(1, time="visit", group="g")["pairs"].tolist() == [2 * 149, 2 * 118]
     with pytest.raises(gm.DataError, match="same visit"):
         robust(model, "HAC", time="visit")
+
+
+def test_sigma_reads_its_own_time():
+    data = frame(kept=1).eval("uneven = visit ** 1.5")
+    for sigma, time, maxlags in (
+        (gm.CAR1("uneven", "g"), "uneven", 1),
+        (gm.AR1("visit", "g", step=0.5), "visit", 3),
+    ):
+        model = gm.GLS.from_formula("y ~ x", data, sigma)
+        scores, t, g = scores_of(model.fit()), data["visit"].to_numpy(), data["g"].to_numpy()
+        weights = np.maximum(1 - abs(t[:, None] - t) / 2, 0)
+        for cov_type, mask in (("driscoll-kraay", 1), ("HAC", g[:, None] == g)):
+            for named in (None, time):
+                fit = robust(model, cov_type, time=named, maxlags=maxlags)
+                assert_allclose(fit.cov_params(), scores.T @ (weights * mask) @ scores)
+
+
+@pytest.mark.parametrize(("cov_type", "keywords"), EVERY)
+def test_fits_with_nothing_to_test(cov_type, keywords):
+    assert robust(gm.OLS.from_formula("y ~ 1 | g", frame()), cov_type, **keywords).bse.empty
+    saturated = gm.OLS.from_formula("y ~ x + east + north", frame(kept=1).query("t in (0, 1, 15, 16)"))
+    assert quietly(saturated, cov_type, **keywords).bse.isna().all()
