@@ -10,7 +10,7 @@ from ..data.columns import Column
 from ..errors import DataError, listing
 from ..estimation.sample import Sample
 from ..linalg.arrays import Array
-from ..linalg.grouping import argsort, joint_codes, occurrence, run_starts
+from ..linalg.grouping import argsort, joint_codes, occurrence, representatives, run_starts
 from ..sigma.covariance import Leaf
 from ..sigma.families.known import Known
 from ..sigma.forms.effects import Effects
@@ -155,11 +155,13 @@ def period_line(sample: Sample, time: Any) -> Timeline:
     """The distinct times of all series, as one series."""
     column, own = time_column(sample, time), _own_time(sample, time)
     assert column is not None
-    periods = column.distinct()
-    together = np.zeros(len(periods), np.intp)
+    first = representatives(column.codes())
+    together = np.zeros(len(first), np.intp)
     if own is None:
-        return Timeline.of(together, *read_clock(periods, together))
-    return Timeline.of(together, own.structure.features({"time": periods})["time"])
+        return Timeline.of(together, *read_clock(column[first], together))
+    columns = sample.selection.columns[own.part]
+    periods = {role: columns[role][first] for role in columns if role not in ("group", "by")}
+    return Timeline.of(together, own.structure.features(periods)["time"])
 
 
 def _own_time(sample: Sample, time: Any) -> Leaf | None:

@@ -23,7 +23,7 @@ def held_out(fit, x, labels):
 
 
 @pytest.mark.parametrize(
-    "name", ["column", "meta", "ar1-groups", "nested", "arma", "crossed", "spatial", "lambda"]
+    "name", ["column", "meta", "ar1-groups", "nested", "ma", "crossed", "spatial", "lambda"]
 )
 @pytest.mark.parametrize("groups", [None, "site", "rater"])
 def test_cross_validation_is_prediction_from_the_rest(name, groups):
@@ -35,7 +35,7 @@ def test_cross_validation_is_prediction_from_the_rest(name, groups):
     assert_allclose(table["observed"], data["y"])
 
 
-@pytest.mark.parametrize("name", ["ar1-intercept", "arma", "ar1-noise", "crossed", "lambda", "tree-repeats"])
+@pytest.mark.parametrize("name", ["ar1-intercept", "ma", "ar1-noise", "crossed", "lambda", "tree-repeats"])
 def test_large_folds_are_conditioned_by_the_solver(name, monkeypatch):
     fit, folds = fitted(name), np.where(frame()["t"] == 7, 9, frame()["rater"] % 3)
     expected = fit.cross_validate(folds), fit.get_influence(folds).summary_frame()

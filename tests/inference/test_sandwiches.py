@@ -376,8 +376,10 @@ def test_a_row_of_a_system_is_a_cluster():
 
 
 def test_sigma_reads_its_own_time():
-    data = frame(kept=1).eval("uneven = visit ** 1.5")
+    data = frame(kept=1).sort_index().eval("uneven = visit ** 1.5")
     for sigma, time, maxlags in (
+        (gm.AR1(group="g"), "visit", 1),
+        (gm.Unstructured("uneven", "g"), "uneven", 1),
         (gm.CAR1("uneven", "g"), "uneven", 1),
         (gm.AR1("visit", "g", step=0.5), "visit", 3),
     ):
