@@ -14,7 +14,7 @@ from .coding import Block, Coding, Shape
 from .columns import Column, clean
 from .design import Design, absorbed_key, finite
 from .frames import as_frame, has_column, has_labels, match_rows, read_labels, read_vector, unlabelled
-from .rows import Columns
+from .rows import Columns, spread
 
 
 class ArrayDesign(Design):
@@ -45,17 +45,50 @@ class ArrayDesign(Design):
             self.data.attrs.clear()
         self.formula, self.response = None, _names(endog, ["y"])[0]
         self._named = isinstance(exog, pd.DataFrame) or getattr(exog, "name", None) is not None
-        names = _names(exog, _default_names(x))
-        if len(set(names)) < len(names):
-            raise DataError(f"exog has columns with the same name: {listing(names)}.")
-        blocks = tuple(Block((name,), slice(j, j + 1), {name: None}) for j, name in enumerate(names))
-        self.coding, self.terms = Coding(tuple(names), blocks), tuple(block.term for block in blocks)
-        self.shapes, self.levels, self.evaluators = dict.fromkeys(names, Shape()), {}, {}
+        self._name_columns(_names(exog, _default_names(x)))
         self.outside = {"endog": _column("endog", y), "exog": _column("exog", x)}
         if absorb is not None:
             factors = dict(_absorbed(absorb, self.data))
             self.absorbed = tuple(factors)
             self.outside |= {absorbed_key(group): labels for group, labels in factors.items()}
+
+    def _name_columns(self, names: list[str]) -> None:
+        if len(set(names)) < len(names):
+            raise DataError(f"exog has columns with the same name: {listing(names)}.")
+        blocks = tuple(Block((name,), slice(j, j + 1), {name: None}) for j, name in enumerate(names))
+        self.coding, self.terms = Coding(tuple(names), blocks), tuple(block.term for block in blocks)
+        self.shapes, self.levels, self.evaluators = dict.fromkeys(names, Shape()), {}, {}
+
+    def contents(self, z: Array, variables: Columns) -> dict[str, Any]:
+        """The arguments from which `restored` makes the design again, given the rows that it kept."""
+        return {
+            "z": z,
+            "names": [*self.names, self.response],
+            "absorbed": dict(zip(self.absorbed, self.absorbed_labels(variables))),
+            "is_labelled": self.is_labelled,
+            "is_named": self._named,
+        }
+
+    @classmethod
+    def restored(
+        cls,
+        data: pd.DataFrame,
+        kept: Array | None,
+        z: Array,
+        names: list[str],
+        absorbed: dict[Group, Column],
+        is_labelled: bool,
+        is_named: bool,
+    ) -> "ArrayDesign":
+        """The design whose values lie in the rows of the mask `kept`, and are missing in the others."""
+        design = cls.__new__(cls)
+        design.data, design.is_labelled, design._named = data, is_labelled, is_named
+        design.formula, design.response, design.absorbed = None, names[-1], tuple(absorbed)
+        design._name_columns(names[:-1])
+        columns = {"endog": _column("endog", z[:, -1:]), "exog": _column("exog", z[:, :-1])}
+        columns |= {absorbed_key(group): labels for group, labels in absorbed.items()}
+        design.outside = columns if kept is None else {n: spread(c, kept) for n, c in columns.items()}
+        return design
 
     def frame(self, exog: Any, data: Any) -> pd.DataFrame:
         """New rows as one frame: the design's columns under their names, then those of `data`."""

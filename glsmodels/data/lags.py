@@ -21,7 +21,7 @@ from .columns import Column, any_missing, clean, if_any, name_list
 from .evaluator import Evaluator
 from .frames import read
 from .provided import Categorical, diff, lag
-from .rows import Columns, Rows, absent, as_column, starts_alike
+from .rows import Columns, Rows, absent, as_column, gather, spread, starts_alike
 
 _TIME = re.compile(r"(.*[_. ])?(t|time|period|wave|date|day|week|month|quarter|year|yr)", re.IGNORECASE)
 
@@ -145,7 +145,7 @@ class Lag:
         known = [~any_missing([column], len(column))[at] for column, at in zip(values, placed)]
         if len(placed[-1]):
             source[placed[-1]] = self._sources(parts, placed, np.concatenate(known), fitted is None)
-        lagged = _gather(_joined([column[at[ok]] for column, at, ok in zip(values, placed, known)]), source)
+        lagged = gather(_joined([column[at[ok]] for column, at, ok in zip(values, placed, known)]), source)
         if not self.is_difference:
             return replace(lagged, name=self.code)
         if own.levels is not None or np.ndim(own.values) > 1:
@@ -165,7 +165,7 @@ class Lag:
             raise FormulaError(f"In {self.code}, put C() outside: C(lag(x)).")
         column = as_column(value, self.code, len(known.index))
         column = replace(column, missing=None) if column.kind == "float" else column  # log(-1) is no gap
-        return column if known is rows else _gather(column, np.where(is_known, is_known.cumsum() - 1, -1))
+        return column if known is rows else spread(column, is_known)
 
     def _repeats(self, rows: Rows, fitted: Rows) -> bool:
         """Whether new rows, which have no times, begin with fitted ones and so do not continue them."""
@@ -220,11 +220,3 @@ def _chosen(code: str, time: Any, group: Any, defaults: list[Ordering] | None) -
 def _joined(columns: list[Column]) -> Column:
     first, *rest = [column for column in columns if len(column)] or columns
     return first.followed_by(rest[0]) if rest and len(first) else first
-
-
-def _gather(column: Column, rows: Array) -> Column:
-    """The column's values in these rows, and none where a row is -1."""
-    if not len(column):
-        return absent(column.name, len(rows))
-    taken = column[rows]
-    return replace(taken, missing=if_any(any_missing([taken], len(rows)) | (rows < 0)))

@@ -77,6 +77,7 @@ PROVIDED = {
     "lag": lag,
     "diff": diff,
 }
+CONTRASTS = {name: PROVIDED[name] for name in ("Treatment", "Sum", "Poly", "Helmert", "Diff")}
 REPLACED = {id(patsy.builtins.C): Categorical, id(patsy.builtins.standardize): _standardize}
 
 

@@ -1,7 +1,7 @@
 """The columns of a formula, with the labels of their rows."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -66,3 +66,16 @@ def starts_alike(a: Rows, b: Rows, names: Iterable[str]) -> bool:
     """Whether the shorter rows are the first of the longer, in these columns."""
     shared = slice(min(len(a.index), len(b.index)))
     return all(agree(a.columns[name][shared], b.columns[name][shared]).all() for name in names)
+
+
+def gather(column: Column, rows: Array) -> Column:
+    """The column's values in these rows, and none where a row is -1."""
+    if not len(column):
+        return absent(column.name, len(rows))
+    taken = column[rows]
+    return replace(taken, missing=if_any(any_missing([taken], len(rows)) | (rows < 0)))
+
+
+def spread(column: Column, mask: Array) -> Column:
+    """The column's values in the rows of a mask, and none in the others."""
+    return gather(column, np.where(mask, mask.cumsum() - 1, -1))

@@ -1,0 +1,1 @@
+"""The stored format of a fit: what is written, and what reading allows."""
