@@ -25,9 +25,10 @@ from .linalg.arrays import Array
 from .results import Results
 from .sigma.families.effects import with_designs, with_terms
 from .sigma.families.known import Weights, as_structure
+from .variants import Variants
 
 
-class Model(Attributes):
+class Model(Attributes, Variants):
     """The linear model y = Xβ + u, with Var[u] = Σ. It copies what it needs of the data.
 
     Parameters
@@ -129,9 +130,8 @@ class Model(Attributes):
         structure = with_designs(self.structure, schema(data), namespace)
         source = Partitions if is_partitioned(data) else Sample
         missing = "raise" if missing == "none" else missing  # statsmodels' promise that nothing is missing
-        self._data: Dataset = source.read(
-            design, structure, data, subset, choose("missing", missing, ("drop", "raise"))
-        )
+        self._missing = choose("missing", missing, ("drop", "raise"))
+        self._data: Dataset = source.read(design, structure, data, subset, self._missing)
 
     @property
     def exog_names(self) -> list[str]:
@@ -162,7 +162,7 @@ class Model(Attributes):
         self,
         method: str = "reml",
         *,
-        df: str = "satterthwaite",
+        df: str = "auto",
         information: str = "observed",
         cov_type: str = "nonrobust",
         cov_kwds: Mapping[str, Any] | None = None,
@@ -176,9 +176,9 @@ class Model(Attributes):
         ----------
         method : {"reml", "ml", "two-step"}
             Restricted or full maximum likelihood; or feasible GLS, with Σ fitted to the OLS residuals.
-        df : {"satterthwaite", "kenward-roger", "residual", "normal"}
-            The degrees of freedom of tests and intervals. The default is exactly n − rank X when only
-            the scale is estimated, and gives z tests when nothing in Σ is.
+        df : {"auto", "satterthwaite", "kenward-roger", "knapp-hartung", "residual", "normal"}
+            The distribution of tests and intervals. The default is exactly t or z where Σ has no free
+            parameters, uses Satterthwaite's df where they are reliable, and else integrates those out.
         information : {"observed", "expected"}
             The information on Σ's parameters that Satterthwaite's and Kenward and Roger's df use.
         cov_type : str, default "nonrobust"

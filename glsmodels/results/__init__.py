@@ -6,9 +6,10 @@ from .displays import Displays
 from .effects import PredictedEffects
 from .panels import Panels
 from .predictions import Predictions
+from .refits import Refits
 
 
-class Results(Displays, PredictedEffects, Panels, Compatibility, FittedSigma, Predictions):
+class Results(Displays, PredictedEffects, Panels, Compatibility, FittedSigma, Predictions, Refits):
     """A fitted model, from `Model.fit`. It is immutable, and anything costly is computed on first use.
 
     Answers are labelled pandas objects if the data were, and arrays otherwise.

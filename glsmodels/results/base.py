@@ -35,6 +35,10 @@ class Modelled(Protocol):
 
     def fit(self, method: str = ..., *, df: str = ...) -> Any: ...
 
+    def _with_response(self, sample: Any) -> Any: ...
+
+    def _updated(self, formula: Any, sigma: Any, data: Any, subset: Any, namespace: Any) -> Any: ...
+
 
 class Base:
     """An immutable fit, which labels its answers if its data had labels."""
