@@ -12,6 +12,7 @@ from .errors import (
     LimitError,
     OptionError,
     SigmaError,
+    StorageError,
 )
 from .model import GLS, OLS, WLS, Model
 from .results import Results
@@ -30,6 +31,7 @@ from .sigma.families.unstructured import Unstructured
 from .sigma.families.variance import VarConstPower, VarExp, VarFixed, VarianceFunction, VarIdent, VarPower
 from .sigma.parameters import column, correlation, positive, proportion, real
 from .sigma.structure import Structure
+from .storage import load
 from .system import SUR
 
 __version__ = "0.1.0"
@@ -63,6 +65,7 @@ __all__ = [
     "Results",
     "SigmaError",
     "Spatial",
+    "StorageError",
     "Structure",
     "Toeplitz",
     "Unstructured",
@@ -78,6 +81,7 @@ __all__ = [
     "correlation",
     "gls",
     "hausman",
+    "load",
     "ols",
     "positive",
     "proportion",

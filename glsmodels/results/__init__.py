@@ -7,9 +7,10 @@ from .effects import PredictedEffects
 from .panels import Panels
 from .predictions import Predictions
 from .refits import Refits
+from .storing import Storing
 
 
-class Results(Displays, PredictedEffects, Panels, Compatibility, FittedSigma, Predictions, Refits):
+class Results(Storing, Displays, PredictedEffects, Panels, Compatibility, FittedSigma, Predictions, Refits):
     """A fitted model, from `Model.fit`. It is immutable, and anything costly is computed on first use.
 
     Answers are labelled pandas objects if the data were, and arrays otherwise.
