@@ -6,7 +6,8 @@ from typing import Any, Self
 from .data.equations import SystemDesign
 from .data.evaluator import caller_namespace
 from .data.frames import as_frame
-from .errors import LimitError, OptionError, choose, within_memory
+from .data.revisions import revised
+from .errors import FormulaError, LimitError, OptionError, choose, within_memory
 from .estimation.partitioned import is_partitioned
 from .estimation.stacked import Stacked
 from .model import Model
@@ -80,4 +81,14 @@ class SUR(Model):
         self.structure = as_structure(sigma)
         structure = with_designs(self.structure, data, namespace)
         missing = choose("missing", missing, ("drop", "raise"))
+        self._missing = missing
         self._data = Stacked.from_system(design, structure, data, subset, missing)
+
+    def _redesign(self, formula: Any, columns: Any, namespace: Mapping[str, Any]) -> Any:
+        """A dict revises or adds the equations that it names."""
+        if not isinstance(formula, Mapping | None):
+            raise FormulaError("A system is updated by equation, as in update({'demand': '. ~ . + x'}).")
+        design: Any = self._design
+        old = {name: own.formula for name, own in zip(design.equations, design.designs)}
+        new = {name: revised(old.get(name, text), text) for name, text in (formula or {}).items()}
+        return SystemDesign(old | new, columns, namespace)

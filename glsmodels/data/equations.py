@@ -44,6 +44,10 @@ class SystemDesign:
         self.formula = "; ".join(f"{name}: {own.formula}" for name, own in zip(self.equations, self.designs))
         self.response = ", ".join(design.response for design in self.designs)
 
+    @property
+    def namespace(self) -> dict[str, Any]:
+        return {name: value for design in self.designs for name, value in design.namespace.items()}
+
     def select(
         self, structures: Sequence[Reader], data: pd.DataFrame, subset: Any, missing: str
     ) -> list[Selection]:

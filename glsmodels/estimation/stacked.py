@@ -20,7 +20,7 @@ from ..sigma.families.known import Known
 from ..sigma.families.variance import VarianceFunction
 from ..sigma.rows import Table
 from ..sigma.structure import Structure
-from ..solvers.equations import OWN_LEAVES, ByEquation, among_rows
+from ..solvers.equations import ByEquation, among_rows
 from ..solvers.solver import Solver
 from .sample import Sample
 
@@ -176,17 +176,13 @@ def _covariance(
         )
     n = len(responses)
     is_diagonal = [all(isinstance(structures[i], VarianceFunction) for i in own) for own in products]
-    second: Structure
-    equations = {"time": Column(EQUATION, "int", np.zeros(n, np.intp))}
+    terms = [(0, *(i + 1 for i in own)) for own in products]
+    structures = [Equations.of(names, responses.std(axis=0)), *structures]
+    columns = [{"time": Column(EQUATION, "int", np.zeros(n, np.intp))}, *columns]
     if any(is_diagonal):
-        second, columns = SameRow(), [equations, {"group": Column(RECORD, "int", np.arange(n))}, *columns]
-    else:
-        second, columns = Identity(), [equations, {}, *columns]
-    structures = [Equations.of(names, responses.std(axis=0)), second, *structures]
-    terms = [
-        (*OWN_LEAVES[: 1 + (diagonal or not any(is_diagonal))], *(i + len(OWN_LEAVES) for i in own))
-        for own, diagonal in zip(products, is_diagonal)
-    ]
+        terms = [(*term, len(structures)) if diagonal else term for term, diagonal in zip(terms, is_diagonal)]
+        structures.append(SameRow())
+        columns.append({"group": Column(RECORD, "int", np.arange(n))})
     covariance = Covariance(structures, terms, columns, responses[:, 0])
     if covariance.uses_fitted:
         raise SigmaError(

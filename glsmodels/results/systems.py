@@ -109,3 +109,9 @@ class SystemResults(Results):
     def marginal_means(self, *arguments: Any, **options: Any) -> NoReturn:
         """Refused: a system has no one response."""
         raise OptionError("A system has several responses. Use get_prediction() at the values that you want.")
+
+    def scan(self, *arguments: Any, **options: Any) -> NoReturn:
+        """Refused: a column belongs to one equation."""
+        raise OptionError(
+            "A column belongs to one equation of a system. Add it by update({'name': '. ~ . + x'})."
+        )

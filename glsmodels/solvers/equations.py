@@ -15,20 +15,19 @@ from ..linalg.differences import differences, slopes
 from ..linalg.factor import Factor
 from ..linalg.kronecker import Kronecker
 from ..sigma.covariance import Covariance
+from ..sigma.families.equations import Equations, SameRow
 from ..sigma.rows import Table
 from .conditioning import Neighbourhood, Targets
 from .pieces import Expansion, Piece, Request
 from .solver import Solver
 from .table import solver_for
 
-#: A system's covariance starts with these leaves: `Equations`, and `SameRow` if a term needs it.
-OWN_LEAVES = (0, 1)
-
 
 def among_rows(covariance: Covariance) -> Covariance:
-    """U."""
+    """U, from a system's covariance, whose first leaf is S."""
+    own = {i for i, leaf in enumerate(covariance.leaves) if isinstance(leaf.structure, Equations | SameRow)}
     return covariance.only(
-        [replace(t, kernels=tuple(i for i in t.kernels if i not in OWN_LEAVES)) for t in covariance.terms]
+        [replace(term, kernels=tuple(i for i in term.kernels if i not in own)) for term in covariance.terms]
     )
 
 
