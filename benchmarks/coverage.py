@@ -18,7 +18,7 @@ from .measure import header, row
 from .workloads import random_tree
 
 FITS = 2000
-METHODS = ("auto", "satterthwaite")
+DF = "auto"
 Z = scipy.special.ndtri(0.975)
 
 
@@ -175,27 +175,29 @@ STUDIES = {
 
 
 def replicate(study, seed):
-    """For each method, whether its interval covers, and its width; None if the fit is refused."""
+    """Whether the interval covers, its width, and whether the fit is flagged; None if it is refused."""
     own = study(np.random.default_rng(seed))
     try:
-        fits = [own.model.fit(df=df) for df in METHODS]
+        fit = own.model.fit(df=DF)
     except gm.GLSError:
         return None
-    lower, upper = np.array([own.interval(fit) for fit in fits]).T
-    return (lower <= own.truth) & (own.truth <= upper), (upper - lower) / (2 * own.best)
+    lower, upper = own.interval(fit)
+    return lower <= own.truth <= upper, (upper - lower) / (2 * own.best), bool(fit.sigma_flags)
 
 
 def main(wanted):
     warnings.simplefilter("ignore", gm.GLSWarning)
-    header(
-        "Study", "Fits", *(title for df in METHODS for title in (f"Cover, {df}", "Median width", "Over 10×"))
-    )
+    header("Study", "Fits", "Cover", "Median width", "Over 10×", "On an edge", "Cover there")
     for name, study in STUDIES.items():
         if wanted(name):
             results = [own for seed in range(FITS) if (own := replicate(study, seed)) is not None]
-            covers, widths = np.transpose(results, (1, 2, 0))
-            cells = [
-                (f"{cover.mean():.1%}", f"{np.nanmedian(width):.2f}", f"{np.mean(width > 10):.1%}")
-                for cover, width in zip(covers, widths)
-            ]
-            row(name, f"{len(results):,}", *(cell for own in cells for cell in own))
+            covers, widths, flagged = np.transpose(results)
+            row(
+                name,
+                f"{len(results):,}",
+                f"{covers.mean():.1%}",
+                f"{np.median(widths):.2f}",
+                f"{np.mean(widths > 10):.1%}",
+                f"{flagged.mean():.0%}",
+                f"{np.average(covers, weights=flagged):.1%}" if flagged.any() else "",
+            )

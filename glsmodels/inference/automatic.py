@@ -10,7 +10,7 @@ from ..linalg.arrays import Array
 from ..linalg.differences import moved
 from .distributions import Reference, StudentT, f_pvalue
 from .mixture import JointMixture, Mixture
-from .nearby import Nearby
+from .nearby import FEW_ROWS, Nearby
 from .posterior import PACES, Posterior, posterior
 from .satterthwaite import KNOWN_EDGE, Satterthwaite, Spread, combined_df
 from .uncertainty import Predictand
@@ -51,7 +51,8 @@ class Automatic(Satterthwaite):
     @cached_property
     def posterior(self) -> Posterior | None:
         nearby, count = self.nearby, len(self.nearby.axes)
-        is_affordable = count == 1 or (count in PACES and nearby.likelihood.work <= CHEAP)
+        is_small = self.fit.size <= FEW_ROWS and nearby.likelihood.work <= CHEAP
+        is_affordable = count == 1 or (count in PACES and is_small)
         return posterior(nearby) if is_affordable and self._can_move and nearby.is_cheap else None
 
     @property

@@ -38,13 +38,8 @@ class Joined(NamedTuple):
     blocks: Array
 
 
-def design_rows(design: Design, frame: pd.DataFrame) -> Array:
-    """X for new rows, with NaN where a variable is missing."""
-    return _coded(design, design.read(frame, new=True), frame)
-
-
 def placed_rows(solution: Solution, absorbed: Absorbed | None, design: Design, frame: pd.DataFrame) -> Placed:
-    """The same, with the effects of their levels of the absorbed factors."""
+    """X for new rows, NaN where a variable is missing, and their absorbed effects."""
     variables = design.read(frame, new=True)
     labels = design.absorbed_labels(variables) if absorbed else []
     return place(solution, absorbed, _coded(design, variables, frame), labels, frame.index)

@@ -1,6 +1,7 @@
 """The options of a fit that bear on its tests alone."""
 
 from collections.abc import Mapping
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -30,7 +31,7 @@ class Options:
     def __post_init__(self) -> None:
         if not isinstance(self.cov_kwds, Mapping | None):
             raise OptionError("cov_kwds must be a dict, as in cov_kwds={'groups': 'subject'}.")
-        keywords = dict(self.cov_kwds or {})
+        keywords = {name: own if callable(own) else copy(own) for name, own in (self.cov_kwds or {}).items()}
         use_t = keywords.pop("use_t", None)
         vars(self).update(
             df=choose("df", self.df, DF_METHODS),
@@ -66,11 +67,11 @@ class Options:
             return Uncertainty(fit, chosen)
         if self.df == "knapp-hartung":
             return KnappHartung(fit)
-        if fit.method == "two-step" and self.df != "auto":
-            raise OptionError(f"Two steps treat Σ̂ as known, so df={self.df!r} needs method='reml' or 'ml'.")
-        is_expected = self.information == "expected"
-        keeps_edges = fit.is_optimised and (is_expected or self.df == "auto")
-        if fit.method == "two-step" or not (len(fit.free) or keeps_edges):
+        is_expected, is_two_step = self.information == "expected", fit.method == "two-step"
+        if is_two_step and is_expected:
+            raise OptionError("information='expected' needs method='reml' or 'ml'.")
+        is_moving = fit.is_optimised if is_expected or self.df == "auto" else len(fit.free) > 0
+        if not is_moving or (is_two_step and self.df == "auto"):
             return Uncertainty(fit, np.inf if fit.covariance.is_exact else fit.df_resid)
         kind = {"auto": Automatic, "satterthwaite": Satterthwaite, "kenward-roger": KenwardRoger}[self.df]
         return kind(fit, is_expected)

@@ -26,8 +26,10 @@ class Pace:
     depth: float
 
 
-PACES = {1: Pace(1.1, 1.2, 11.0), 2: Pace(1.6, 1.8, 6.5)}
+PACES = {1: Pace(0.85, 1.25, 10.0), 2: Pace(1.2, 1.4, 6.5)}
 MOST_STEPS = 40
+#: Fewer points than this mean that V or its information is singular all around the optimum.
+FEWEST_POINTS = 4
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,8 @@ def posterior(nearby: Nearby) -> Posterior | None:
             return None
         best = max(points, key=lambda point: point.mass)
         line = walk.line(best.theta, 0)
-    assert line is not None
+    if line is None or len(line.points) < FEWEST_POINTS:
+        return None
     weights = np.exp(line.masses - line.mass)
     return Posterior(line.points, weights / weights.sum())
 
@@ -101,7 +104,7 @@ class _Walk:
         (up, top), (down, bottom) = (self._onwards(visit, first, level, sign) for sign in (1, -1))
         slices = [*down[::-1], first, *up]
         places = np.array([bottom, *(own.theta[axis] for own in slices), top])
-        widths = np.log((places[2:] - places[:-2]) / 2)
+        widths = np.log(_widths(places))
         masses = np.concatenate([own.masses + width for own, width in zip(slices, widths)])
         shares = np.array([own.mass for own in slices]) + widths
         mass = np.logaddexp.reduce(shares)
@@ -125,3 +128,10 @@ class _Walk:
             slices.append(last := following)
             self.peaks[level] = max(self.peaks[level], last.mass)
         return slices, theta[axis]
+
+
+def _widths(places: Array) -> Array:
+    """What each inner place stands for: the derivative of the places in their number, to fourth order."""
+    widths = (places[2:] - places[:-2]) / 2
+    widths[1:-1] -= np.clip(np.diff(widths, 2) / 6, -widths[1:-1] / 4, widths[1:-1] / 4)
+    return widths

@@ -31,7 +31,7 @@ class Spread:
     @classmethod
     def observed(cls, fit: Fit) -> "Spread":
         root = fit.uncertainty
-        return cls(fit.theta, fit.free, root, np.tensordot(root, fit.derivatives.slopes, (0, 0)))
+        return cls(fit.theta, fit.free, root, np.tensordot(root, fit.slopes, (0, 0)))
 
     @classmethod
     def expected(cls, nearby: Nearby) -> "Spread":

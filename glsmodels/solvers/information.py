@@ -138,7 +138,9 @@ class Determinants:
     """
 
     covariance: Covariance
-    rows: Table
+    #: Pairs of rows.
+    a: Table
+    b: Table
     regression: Regression
     #: n − rank X.
     df: int
@@ -147,45 +149,60 @@ class Determinants:
     def of(cls, problem: Problem, regression: Regression, df: int) -> "Determinants | None":
         """None unless the entries are linear in as many variances as there are parameters."""
         covariance, size = problem.covariance, len(problem.rows)
-        chosen = [np.linspace(0, size - 1, 24).astype(np.intp)]
+        chosen = [np.linspace(0, size - 1, 16).astype(np.intp)]
         for term in problem.correlated:
             groups = covariance.groups(problem.rows, term)
-            chosen.append(np.flatnonzero(groups == np.bincount(groups).argmax())[:12])
-        found = cls(covariance, problem.rows.take(np.unique(np.concatenate(chosen))), regression, df)
+            chosen.append(np.flatnonzero(groups == np.bincount(groups).argmax())[:8])
+        rows = problem.rows.take(np.unique(np.concatenate(chosen)))
+        found = cls(covariance, rows[:, None], rows[None, :], regression, df)
         start, count = covariance.space.start, covariance.freedom + 1
         moves = np.random.default_rng(0).uniform(-0.5, 0.5, (count + 2, len(start)))
-        entries = np.array([found._entries(start + move) for move in moves])
-        values = np.linalg.svd(entries / np.maximum(abs(entries).max(axis=0), 1e-300), compute_uv=False)
+        values = np.linalg.svd(found._entries(start + moves), compute_uv=False)
         return found if (values > 1e-11 * values[0]).sum() == count and not problem.is_approximate else None
 
-    def _entries(self, theta: Array) -> Array:
-        return self.covariance.at(theta).matrix(self.rows).ravel()
+    def _entries(self, thetas: Array) -> Array:
+        """A line for each θ, on the scale of the first one's correlations."""
+        matrices = np.array([self.covariance.at(theta).cov(self.a, self.b) for theta in thetas])
+        sd = np.sqrt(matrices[0].diagonal())
+        return (matrices / np.outer(sd, sd)).reshape(len(thetas), -1)
 
     def read(self, theta: Array, free: Array, steps: Array) -> tuple[float, Array, Traces]:
         """The regression at θ, and the traces, from a quadratic through points `steps` away."""
-        k, (logdet, root), centre = len(free), self.regression(theta), self._entries(theta)
-        axes, (i, j) = np.eye(len(theta))[free] * steps[:, None], np.triu_indices(k, 1)
-        points = theta + np.vstack([axes, -axes, axes[i] + axes[j], -axes[i] - axes[j]])
-        sd = np.sqrt(centre[:: len(self.rows) + 1])
-        entries = (np.array([self._entries(point) for point in points]) - centre) / np.outer(sd, sd).ravel()
-        span = np.vstack([centre / np.outer(sd, sd).ravel(), (entries[:k] - entries[k : 2 * k]) / 2])
+        k, axes = len(free), np.eye(len(theta))[free] * steps[:, None]
+        i, j = np.nonzero(np.tri(k, k=-1))
+        points = theta + np.vstack([0 * theta, axes, -axes, axes[i] + axes[j], -axes[i] - axes[j]])
+        logdets, roots = map(np.array, zip(*map(self.regression, points)))
+        relative = roots[1:, :-1, :-1] @ invert_upper(roots[0, :-1, :-1])
+        changes = logdets[1:] - logdets[0] + 2 * np.log(relative.diagonal(axis1=1, axis2=2)).sum(axis=1)
+        levels, places = self._places(points, k)
+        # Each V is level · (V₀ + x · (dV − mean · V₀)). The determinants follow the level exactly, and
+        # change least in x if `mean` is tr(P dV) / df, which a few rounds find.
+        mean = np.zeros(k)
+        for _ in range(4):
+            level = levels + places @ mean
+            x = places / level[:, None]
+            terms = np.hstack([x, x**2 / 2, x[:, i] * x[:, j]])
+            weights = np.linalg.solve(terms.T @ terms, terms.T)
+            fitted, used = weights @ (changes - self.df * np.log(level)), mean
+            mean = mean + fitted[:k] / self.df
+        pairs = np.diag(-fitted[k : 2 * k])
+        pairs[i, j] = pairs[j, i] = -fitted[2 * k :]
+        is_seen = pairs.diagonal() > 1e-14 * (self.df + abs(logdets[0]))  # the rest is rounding error
+        pairs += self.df * np.outer(mean, mean) - np.outer(fitted[:k], fitted[:k]) / self.df
+        unit, pace = np.eye(relative.shape[1]), is_seen / steps
+        along = np.multiply.outer(used, unit) - np.tensordot(
+            weights[:k], level[:, None, None] * relative.mT @ relative - unit, 1
+        )
+        traces = Traces(self.df * mean * pace, pairs * np.outer(pace, pace), along * pace[:, None, None])
+        return logdets[0], roots[0], traces
+
+    def _places(self, points: Array, k: int) -> tuple[Array, Array]:
+        """Each later point's V as a multiple of the first's, plus multiples of the k central differences."""
+        entries = self._entries(points)
+        span = np.vstack([entries[0], (entries[1 : k + 1] - entries[k + 1 : 2 * k + 1]) / 2])
         norms = np.maximum(np.linalg.norm(span, axis=1), 1e-300)
-        place = np.linalg.lstsq(span.T / norms, entries.T, rcond=None)[0].T / norms
-        # Each point is V + x · dV, times a level that the determinants follow exactly.
-        level, turn = 1 + place[:, 0], invert_upper(root[:-1, :-1])
-        x, values = place[:, 1:] / level[:, None], []
-        for point, own in zip(points, level):
-            moved, moved_root = self.regression(point)
-            relative = moved_root[:-1, :-1] @ turn
-            change = moved - logdet + 2 * np.log(relative.diagonal()).sum() - self.df * np.log(own)
-            values.append(np.append(change, own * relative.T @ relative - np.eye(len(turn))))
-        fitted = np.linalg.lstsq(np.hstack([x, x**2 / 2, x[:, i] * x[:, j]]), values, rcond=None)[0]
-        pairs = np.diag(-fitted[k : 2 * k, 0])
-        pairs[i, j] = pairs[j, i] = -fitted[2 * k :, 0]
-        is_seen = pairs.diagonal() > 1e-14 * (self.df + abs(logdet))  # the rest is rounding error
-        pace = is_seen / steps
-        along = -fitted[:k, 1:].reshape(k, *turn.shape) * pace[:, None, None]
-        return logdet, root, Traces(fitted[:k, 0] * pace, pairs * np.outer(pace, pace), along)
+        shares = np.linalg.lstsq(span.T / norms, (entries[1:] - entries[0]).T, rcond=None)[0].T / norms
+        return 1 + shares[:, 0], shares[:, 1:]
 
 
 def moves(solver: Solver, theta: Array, own: Factor, directions: Array, a: Array) -> Iterator[Array]:
