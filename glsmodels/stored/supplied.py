@@ -1,6 +1,6 @@
 """Σ as the fit saw it. A `Known` refers to the user's array, which may have been edited since."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -35,7 +35,7 @@ def _replaced(structure: Any, copies: Iterator[tuple[Known, Any]], sample: Sampl
     )
 
 
-def _values(leaf: Known, columns: dict[str, Column], sample: Sample) -> Any:
+def _values(leaf: Known, columns: Mapping[str, Column], sample: Sample) -> Any:
     size, kept = len(sample.frame), sample.selection.kept
     rows = np.arange(size) if kept is None else kept
     if entries := getattr(leaf, "entries", None):

@@ -152,6 +152,7 @@ def _specification(value: Any) -> tuple | None:
 
 def _structures(base: type = Structure) -> Iterator[type]:
     """The package's own structures."""
+    kind: type
     for kind in base.__subclasses__():
         if kind.__module__.startswith("glsmodels.sigma."):
             yield from (kind, *_structures(kind))
@@ -162,7 +163,7 @@ class Reader:
 
     def __init__(self, arrays: Mapping[str, Array], given: Mapping[str, Any]) -> None:
         self._given = given
-        self._builders = _BUILDERS | {
+        self._builders: dict[str, Callable[..., Any]] = _BUILDERS | {
             "array": arrays.__getitem__,
             "given": self.given,
             "own structure": self._own_structure,
