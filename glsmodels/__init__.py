@@ -20,12 +20,13 @@ from .results.comparisons import compare, summary_table
 from .results.hausman import hausman
 from .shorthand import add_constant, gls, ols, wls
 from .sigma.families.areal import Areal
+from .sigma.families.arma import ARMA
 from .sigma.families.components import Identity
 from .sigma.families.effects import RandomEffects, RandomIntercept
 from .sigma.families.known import Known
 from .sigma.families.phylogenetic import Phylogenetic
 from .sigma.families.repeated import Antedependence, CompoundSymmetry, Toeplitz
-from .sigma.families.serial import AR1, ARMA, CAR1
+from .sigma.families.serial import AR1, CAR1
 from .sigma.families.spatial import Spatial
 from .sigma.families.unstructured import Unstructured
 from .sigma.families.variance import VarConstPower, VarExp, VarFixed, VarianceFunction, VarIdent, VarPower

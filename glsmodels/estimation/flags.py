@@ -14,9 +14,9 @@ BOUNDARY, RUNAWAY, UNIDENTIFIED = "on the boundary", "at its limit", "not identi
 IDLE = "without effect"
 
 _MEANINGS = {
-    BOUNDARY: "On the boundary: {}. That is a valid estimate; tests treat it as known.",
+    BOUNDARY: "On the boundary: {}. That is a valid estimate.",
     RUNAWAY: "Ran away to a limit: {}. The likelihood has no maximum inside the valid range, as with a "
-    "unit root or a trend that the mean lacks. Tests treat it as known, and may be too confident.",
+    "unit root or a trend that the mean lacks.",
     UNIDENTIFIED: "Not identified: {}. Other values fit the data equally well. Use a simpler Σ.",
     IDLE: "Without effect, as its term has no variance: {}.",
 }
@@ -47,6 +47,8 @@ def flags(likelihood: Likelihood, covariance: Covariance, optimum: Point) -> dic
     # A term without variance says nothing of its own parameters, which needs no second warning.
     idle = ~covariance.only([t for t in covariance.terms if covariance.at(theta).weight(t) > 0]).used
     for direction, slopes in zip(flat, abs(report_slopes(covariance, theta, 1.0, flat))):
+        if slopes.max() < 1e-3:  # only θ is redundant, as on the edge of a stationary region
+            continue
         is_idle = idle[abs(direction[:-1]).argmax()]
         found |= dict.fromkeys(names[slopes > 0.05 * slopes.max()], IDLE if is_idle else UNIDENTIFIED)
     linked = linked_report(covariance, theta, 1.0)

@@ -11,9 +11,12 @@ PATIENCE = 2.0  # seconds
 
 
 class Progress:
-    """Counts evaluations of the likelihood. With `show` None, it appears late, and only where it is seen."""
+    """Counts steps. With `show` None, it appears late, and only where it is seen."""
 
-    def __init__(self, show: bool | None) -> None:
+    def __init__(
+        self, show: bool | None, label: str = "Fitting Σ", unit: str = "evaluations", total: int | None = None
+    ) -> None:
+        self.options = {"desc": label, "unit": f" {unit}", "total": total, "leave": False}
         if show not in (None, True, False):
             raise OptionError(f"Unknown progress={show!r}. Choose from None, True, False.")
         self.count, self.bar = 0, self._open(0) if show else None
@@ -29,11 +32,8 @@ class Progress:
             if is_watched and importlib.util.find_spec("tqdm"):
                 self.bar = self._open(self.count)
 
-    @staticmethod
-    def _open(count: int) -> Any:
-        return import_extra("tqdm", "progress").tqdm(
-            desc="Fitting Σ", unit=" evaluations", initial=count, leave=False
-        )
+    def _open(self, count: int) -> Any:
+        return import_extra("tqdm", "progress").tqdm(initial=count, **self.options)
 
     def __enter__(self) -> "Progress":
         return self

@@ -12,7 +12,7 @@ from .edges import Point, Surface
 from .likelihood import Likelihood
 from .newton import descend
 from .sample import Sample
-from .starts import dips, grid_starts, guess, pilot, variance_dips
+from .starts import dips, grid_starts, guess, pilot, proposals, variance_dips
 
 __all__ = ["best_optimum", "guess"]
 
@@ -29,12 +29,19 @@ def best_optimum(likelihood: Likelihood, sample: Sample, start: Array) -> Point:
     variances = _variances(surface) if likelihood.nobs <= FEW_ROWS or likelihood.work <= CHEAP else []
     if len(variances) == sample.covariance.freedom == 1:
         return _best([descend(surface, theta) for theta in variance_dips(surface, start, variances[0])])
-    starts = _starts(surface, sample, start)
+    peaks = proposals(sample, start, likelihood.is_restricted)
+    if peaks and len(sample.covariance.leaves) == 1:
+        return _best(
+            [descend(surface, point.theta) for point in _hopeful(surface, peaks, 3 + likelihood.nobs / 500)]
+        )
+    starts = peaks + _starts(surface, sample, start)
     if len(starts) <= 1 and not variances and not surface.space.has_kinks:
         return _best([descend(surface, theta) for theta in starts])
     found = _explore(surface, starts)
     if variances:
-        found = _explore(surface, _from_submodels(surface, sample.covariance, start, _best(found)), found)
+        found = _explore(
+            surface, _from_submodels(surface, sample.covariance, [start, *peaks], _best(found)), found
+        )
     for i in variances:
         found = _explore(surface, _apart(variance_dips(surface, found[0].theta, i), found[0], 1.5), found)
     if surface.space.has_kinks:
@@ -69,11 +76,13 @@ def _starts(surface: Surface, sample: Sample, start: Array) -> list[Array]:
     is_costly = surface.likelihood.work > (200 * CHEAP if surface.space.has_kinks else CHEAP)
     if is_costly and len(start) <= 7 and (smaller := pilot(surface, sample, start)):
         optima = _explore(smaller[0], _starts(*smaller, start))[:3]
-        points = sorted(
-            map(surface.at, [*(surface.inside(point.theta) for point in optima), start]), key=_value
-        )
-        return [point.theta for point in points if point.value < points[0].value + 4]
+        return [p.theta for p in _hopeful(surface, [*(surface.inside(p.theta) for p in optima), start], 4)]
     return grid_starts(surface, start)
+
+
+def _hopeful(surface: Surface, starts: list[Array], margin: float) -> list[Point]:
+    points = sorted(map(surface.at, starts), key=_value)
+    return [point for point in points if point.value < points[0].value + margin]
 
 
 def _explore(surface: Surface, starts: Iterable[Array], known: list[Point] | None = None) -> list[Point]:
@@ -85,20 +94,22 @@ def _explore(surface: Surface, starts: Iterable[Array], known: list[Point] | Non
     return [point for point in found if point.converged or point is found[0]]
 
 
-def _from_submodels(surface: Surface, covariance: Covariance, start: Array, best: Point) -> Iterator[Array]:
+def _from_submodels(
+    surface: Surface, covariance: Covariance, starts: list[Array], best: Point
+) -> Iterator[Array]:
     """The optimum of a sum without each term in turn, and the best ways to bring that term back."""
     for term in covariance.terms:
         if term.slot is None or len(covariance.terms) == 1:
             continue
         shared = covariance.only([other for other in covariance.terms if other is not term]).used
-        theta = moved(start, term.slot, -np.inf)
+        theta, *peaks = (moved(np.where(shared, x, starts[0]), term.slot, -np.inf) for x in starts)
         without = surface.holding(~shared, theta)
-        for optimum in _explore(without, grid_starts(without, theta, best.value))[:1]:
+        for optimum in _explore(without, peaks[:1] + grid_starts(without, theta, best.value))[:1]:
             if optimum.value < best.value + 5:
                 yield optimum.theta
                 # With a small share of the variance, a term can fit quite another feature of the data.
-                returned = np.where(shared, optimum.theta, start)
-                returned[term.slot] = start[term.slot] * covariance.is_exact - 2
+                returned = np.where(shared, optimum.theta, starts[0])
+                returned[term.slot] = starts[0][term.slot] * covariance.is_exact - 2
                 alone = surface.holding(shared, returned)
                 if any(map(len, alone.space.tries)):
                     yield from grid_starts(alone, returned)

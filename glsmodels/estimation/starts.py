@@ -11,6 +11,7 @@ from ..errors import SigmaError
 from ..linalg.arrays import Array
 from ..linalg.grouping import argsort, renumber, run_positions, run_starts
 from ..linalg.lstsq import Solution, independent_columns
+from ..sigma.orders import Multimodal
 from .edges import Surface
 from .likelihood import Likelihood, Pool
 from .sample import Sample
@@ -26,7 +27,7 @@ def guess(sample: Sample, coefficients: Array) -> Array:
     covariance = sample.covariance
     theta = covariance.space.start.copy()
     residual = sample.residual(coefficients)
-    for leaf in (leaf for leaf in covariance.leaves if leaf.slots):
+    for i, leaf in enumerate(covariance.leaves):
         rows, own = sample.rows.parts[leaf.part], residual
         if leaf.level is not None:
             rows, own = rows[rows.by == leaf.level], residual[rows.by == leaf.level]
@@ -34,11 +35,31 @@ def guess(sample: Sample, coefficients: Array) -> Array:
             if name in leaf.slots:
                 parameter, at = leaf.slots[name]
                 theta[at] = parameter.link.theta(value)
+            elif name == "variance" and not covariance.is_exact:  # as a ratio to the other terms'
+                theta[[t.slot for t in covariance.terms if i in t.kernels and t.slot is not None]] = np.log(
+                    value
+                )
     weights = [term.slot for term in covariance.terms if term.slot is not None]
     if weights and covariance.is_exact:
         variance = np.median(covariance.at(theta).variance(sample.rows))
         theta[weights] += np.log(max(np.median(residual**2) / 0.45 / variance, 0.1))
     return np.where(np.isfinite(theta), covariance.space.clip(theta), covariance.space.start)
+
+
+def proposals(sample: Sample, start: Array, is_restricted: bool) -> list[Array]:
+    """The start, with the parameters of a structure that searches for itself at each of its peaks."""
+    covariance, starts = sample.covariance, []
+    for leaf in covariance.leaves:
+        if leaf.slots and isinstance(leaf.structure, Multimodal):
+            rows, z = sample.rows.parts[leaf.part], sample.z
+            if leaf.level is not None:
+                rows, z = rows[rows.by == leaf.level], z[rows.by == leaf.level]
+            peaks = leaf.structure.peaks(rows, z, is_restricted, len(covariance.leaves) == 1)
+            starts += [starts[0].copy() if starts else start.copy() for _ in peaks[len(starts) :]]
+            for theta, peak in zip(starts, itertools.cycle(peaks)):
+                for name, (_, at) in leaf.slots.items():
+                    theta[at] = peak[name]
+    return starts
 
 
 def grid_starts(surface: Surface, start: Array, rival: float = np.inf) -> list[Array]:
@@ -72,6 +93,8 @@ def dips(surface: Surface, theta: Array, axis: int, levels: Array, margin: float
     """The local minima among evenly spaced `levels` of one parameter, the best first."""
     values = np.array([np.inf, *(surface.along(theta, axis, level).value for level in levels), np.inf])
     before, here, after = values[:-2], values[1:-1], values[2:]
+    if np.ptp(here) < 1e3 * surface.noise:  # the parameter is not identified, and no edge is its estimate
+        return [theta]
     found = np.flatnonzero(
         (here < before - surface.noise) & (here <= after + surface.noise) & (here < here.min() + margin)
     )
@@ -108,6 +131,8 @@ def pilot(surface: Surface, sample: Sample, start: Array) -> tuple[Surface, Samp
     rows = sample.take(chosen)
     try:
         pool = Pool(rows.solver.pieces(rows.z))
+        if sum(piece.work for piece in pool.pieces) > 0.6 * likelihood.work:
+            return None
         root = pool.triangle(start)[1]
     except (LinAlgError, SigmaError):
         return None

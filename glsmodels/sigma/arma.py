@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from ..linalg.arrays import Array
-from ..linalg.banded import Autoregression, Banded, band_cholesky
+from ..linalg.banded import Autoregression, Banded, band_cholesky, symmetric_times
 from ..linalg.factor import Composed, Factor
+from ..linalg.grouping import renumber, representatives
+from ..linalg.polynomials import Onset, step_down, taps
 from ..linalg.statespace import StateSpace
 from .parameters import Link
 
@@ -36,27 +38,20 @@ class Stationary(Link):
         return self.sign * levinson(self.sign * np.tanh(theta / 2))[0]
 
     def theta(self, value: Any) -> Any:
-        coefficients, partial = self.sign * value, np.empty(len(value))
-        for k in reversed(range(len(value))):
-            partial[k] = r = coefficients[k]
-            coefficients = (coefficients[:k] + r * coefficients[:k][::-1]) / (1 - r * r)
-        return 2 * np.arctanh(self.sign * partial)
+        return 2 * np.arctanh(-self.sign * step_down(-self.sign * value))
 
 
 class Process:
     """An ARMA process of unit variance, in state-space form."""
 
     def __init__(self, ar: Array, ma: Array) -> None:
-        self.ar, self.ma = ar, np.append(1.0, ma)
-        r = max(len(ar), len(self.ma))
+        r, onset = max(len(ar), len(ma) + 1), Onset(-ar, ma).covariance()
         self.step = np.eye(r, k=1)
         self.step[: len(ar), 0] = ar
-        shock = np.zeros(r)
-        shock[: len(self.ma)] = self.ma
-        square = (self.step[:, None, :, None] * self.step[None, :, None, :]).reshape(r * r, r * r)
-        state = np.linalg.solve(np.eye(r * r) - square, np.outer(shock, shock).ravel()).reshape(r, r)
-        self.innovation = 1 / state[0, 0]
-        self.state = state * self.innovation
+        shock = taps(ma, r - 1)
+        state = np.outer(shock, shock)
+        state[: len(onset), : len(onset)] += onset
+        self.state = state / state[0, 0]
 
     def correlations(self, longest: int) -> Array:
         """Autocorrelations from lag 0 to at least `longest`, or until they vanish."""
@@ -64,28 +59,6 @@ class Process:
         while len(states) <= longest and abs(states[-1]).max() > 1e-40:
             states, jump = np.vstack([states, states @ jump]), jump @ jump
         return states[:, 0]
-
-    def filtered_root(self, longest: int) -> Array:
-        """The Cholesky factor of a series after the autoregressive filter: [d, i] is its entry (i, i − d).
-
-        Its rows tend to a limit, so it stops once they no longer change.
-        """
-        ar, ma, p = self.ar, self.ma, len(self.ar)
-        width = max(p - 1, len(ma) - 1)
-        gamma = np.append(self.correlations(p + width), np.zeros(p + width + 1))
-        length = min(longest, 128) + p + 2 * width + 1
-        while True:
-            bands = np.empty((width + 1, length))
-            for d, band in enumerate(bands):
-                band[:p] = gamma[d] - ar @ gamma[abs(d - np.arange(1, p + 1))]
-                band[: max(p - d, 0)] = gamma[d]  # the first p rows are not filtered
-                band[p:] = self.innovation * (ma[d:] @ ma[: max(len(ma) - d, 0)])
-            lower, rows = band_cholesky(bands), np.zeros_like(bands)
-            for d in range(width + 1):
-                rows[d, d:] = lower[d, : length - d]
-            if length >= longest or abs(rows[:, -1] - rows[:, length // 2]).max() <= 1e-15 * rows[0, -1]:
-                return rows
-            length = min(8 * length, longest)
 
     def transitions(self, gaps: Array) -> Array:
         """The state's transition over each whole number of steps."""
@@ -97,41 +70,84 @@ class Process:
         return out
 
 
-class Timeline:
-    """Sorted rows of one or more series: each row's position in its series, and the gap before it."""
+def filtered_covariances(ar: Array, ma: Array) -> Array:
+    """Of a series of unit variance after the autoregressive filter, for a stack of coefficients.
 
-    def __init__(self, times: Array, position: Array) -> None:
-        self.position, self.starts = position, position == 0
-        self.gaps = np.where(self.starts, 1, np.diff(times, prepend=times[0]))
-        self.longest = int(position.max()) + 1
-        self.is_regular = bool((self.gaps == 1).all())
+    Entry [d, j] is that of rows j and j + d. From row max(p, q) on, they no longer depend on j.
+    """
+    r, b = max(ar.shape[-1], ma.shape[-1]), taps(ma, 2 * max(ar.shape[-1], ma.shape[-1]))
+    d, j = np.arange(r + 1)[:, None], np.arange(r + 1)
+    onset = np.zeros((*ar.shape[:-1], 2 * r + 1, r + 1))
+    onset[..., :r, :r] = Onset(-ar, ma).covariance()
+    table = np.cumsum(b[..., d + j] * b[..., None, : r + 1], axis=-1) + onset[..., d + j, j]
+    return table / table[..., :1, :1]
+
+
+class Timeline:
+    """Sorted rows of one or more series: where each `starts`, and the gap before every other row."""
+
+    def __init__(self, times: Array, starts: Array) -> None:
+        self.starts, self.gaps = starts, np.empty_like(times)
+        np.subtract(times[1:], times[:-1], out=self.gaps[1:])
+        self.gaps[starts] = 1
 
     @cached_property
-    def distinct(self) -> tuple[Array, Array]:
-        return np.unique(self.gaps, return_inverse=True)
+    def distinct(self) -> tuple[Array, Array | slice]:
+        """The gaps, with repeats left out where there are many, and the index of each row's among them."""
+        if self.gaps.dtype.kind == "f" and len(np.unique(self.gaps[:400])) > 100:
+            return self.gaps, slice(None)
+        codes = renumber(self.gaps)
+        return self.gaps[representatives(codes)], codes
+
+    @cached_property
+    def grid(self) -> "Grid":
+        return Grid(self.gaps, self.starts)
 
     def state_space(self, transitions: Array, state: Array, noise: Array | None) -> Factor:
         """The factor of a stationary state, given its transitions over the distinct gaps."""
-        transitions = np.concatenate([transitions, np.zeros((1, *state.shape))])
-        shocks = state - transitions @ state @ transitions.mT
-        which = np.where(self.starts, -1, self.distinct[1])
-        return StateSpace(transitions[which], shocks[which], np.zeros(len(which)) if noise is None else noise)
+        shocks = (state - transitions @ state @ transitions.mT)[self.distinct[1]]
+        shocks[self.starts] = state
+        transitions = transitions[self.distinct[1]] * ~self.starts[:, None, None]
+        return StateSpace(transitions, shocks, np.zeros(len(shocks)) if noise is None else noise)
+
+
+class Grid:
+    """Every step of series laid end to end, those without a row too. Rows are at `place`."""
+
+    def __init__(self, gaps: Array, starts: Array) -> None:
+        self.place = np.cumsum(gaps) - 1
+        self.size, firsts = int(self.place[-1]) + 1, self.place[starts]
+        self.lengths = np.diff(firsts, append=self.size)
+        self.missing = self.size - len(gaps)
+
+    @cached_property
+    def position(self) -> Array:
+        return np.arange(self.size) - np.repeat(np.cumsum(self.lengths) - self.lengths, self.lengths)
+
+    @cached_property
+    def _remaining(self) -> Array:
+        return np.repeat(self.lengths, self.lengths) - self.position
+
+    def links(self, width: int) -> Array:
+        """As bands, which pairs of steps are in the same series."""
+        return np.arange(width + 1)[:, None] < self._remaining
+
+    def filter(self, ar: Array) -> Array:
+        """The bands of the autoregressive filter."""
+        return taps(-ar, len(ar))[:, None] * self.links(len(ar))
+
+    def bands(self, covariances: Array) -> Array:
+        """The bands of `filtered_covariances`."""
+        return covariances.take(self.position, axis=1, mode="clip") * self.links(len(covariances) - 1)
 
 
 class Ansley(Composed):
     """ARMA series without gaps: the autoregressive filter leaves a moving average, which is banded."""
 
-    def __init__(self, process: Process, timeline: Timeline) -> None:
-        self.process, self.timeline = process, timeline
-        position = timeline.position
-        n, head = len(position), process.filtered_root(timeline.longest)
-        bands = np.zeros((len(head), n), order="F")
-        for d in range(min(len(head), n)):
-            bands[d, : n - d] = head[d].take(position[d:], mode="clip")
-        super().__init__(
-            Autoregression(process.ar, np.flatnonzero(position < len(process.ar)), n), Banded(bands)
-        )
+    def __init__(self, ar: Array, ma: Array, grid: Grid) -> None:
+        self.filter = grid.filter(ar)
+        self.root = Banded(band_cholesky(grid.bands(filtered_covariances(ar, ma))))
+        super().__init__(Autoregression(self.filter), self.root)
 
     def precision_diagonal(self) -> Array:
-        transitions = self.process.transitions(self.timeline.distinct[0])
-        return self.timeline.state_space(transitions, self.process.state, None).precision_diagonal()
+        return (self.filter * symmetric_times(self.root.precision_bands(), self.filter)).sum(axis=0)

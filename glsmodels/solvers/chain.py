@@ -8,21 +8,37 @@ import numpy as np
 from ..linalg.arrays import Array
 from ..linalg.factor import Factor
 from ..linalg.grouping import argsort, joint_codes, run_starts
+from ..sigma.forms.chain import Filtered
 from ..sigma.rows import columns_of, features
+from .arma import ArmaPiece
 from .conditioning import Conditioned, Neighbourhood, Targets, condition_on
 from .factored import OwnFactor
 from .limits import LONG_BLOCK, WIDEST_WINDOW
+from .markov import MarkovPiece
 from .pieces import Piece
 from .windows import Windows
 
+#: Filling the gaps pays up to this many steps for each row,
+SPARSEST = 4
+#: and keeps its digits in gaps up to this long.
+LONGEST_GAP = 50
+
 
 class Series(OwnFactor):
-    """A chain without noise, whose new rows depend on a few rows on either side."""
+    """A chain, perhaps with noise. Without it, new rows depend on a few rows on either side."""
+
+    def pieces(self, z: Array) -> list[Piece]:
+        line = self.layout
+        is_filtered = isinstance(self.problem.forms[self.leaf], Filtered) and not self.term.scalings
+        if is_filtered and line.gaps.max() <= LONGEST_GAP and line.grid.size <= SPARSEST * len(z):
+            return [ArmaPiece(self, z)]
+        return super().pieces(z)
 
     def condition(self, targets: Targets) -> Conditioned:
-        reach = self.covariance.at(targets.thetas[0]).form(self.leaf).reach
-        if self.problem.sizes.max() > LONG_BLOCK and reach < min(len(self.rows) / 8, WIDEST_WINDOW):
-            return condition_on(self._within(reach, targets), targets)
+        if not self.others and self.problem.sizes.max() > LONG_BLOCK:
+            reach = self.covariance.at(targets.thetas[0]).form(self.leaf).reach
+            if reach < min(len(self.rows) / 8, WIDEST_WINDOW):
+                return condition_on(self._within(reach, targets), targets)
         return super().condition(targets)
 
     def _within(self, reach: int, targets: Targets) -> Iterator[Neighbourhood]:
@@ -43,7 +59,7 @@ class Series(OwnFactor):
 
 
 class FirstOrder(Series):
-    """Each row conditioned on the one before. Equal gaps and variances make a pattern."""
+    """Each row conditioned on the one before. With variance functions, equal windows make a pattern."""
 
     @cached_property
     def windows(self) -> Windows:
@@ -61,7 +77,7 @@ class FirstOrder(Series):
         )
 
     def factor(self, theta: Array) -> Factor:
-        return self.windows.factor(theta)
+        return self.windows.factor(theta) if self.term.scalings else super().factor(theta)
 
     def pieces(self, z: Array) -> list[Piece]:
-        return self.windows.pieces(z)
+        return self.windows.pieces(z) if self.term.scalings else [MarkovPiece(self, z)]

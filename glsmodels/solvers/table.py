@@ -120,7 +120,7 @@ TABLE: list[tuple[Condition, Callable[[Problem], Solver | None]]] = [
     (both(has_term(Effects), dense_anyway), Blocks),
     (has_term(Precision), on_map),
     (has_term(Effects), EffectsOnBase),
-    (alone(Chain), Series),
+    (with_noise(Chain), Series),
     (with_noise(Factored), own_factor),
     (product_with_noise, on_grid),
     (fixed_matrix_and_noise, Rotation),

@@ -17,7 +17,9 @@ from ..catalogue import GROUPED, STRUCTURES, fitted, frame, public
 def test_compressed_rows_give_the_likelihood_of_the_full_factor(name):
     data = frame(700, kept=0.97)
     sample = gm.GLS.from_formula("y ~ x", data.assign(v=data["v"].round()), GROUPED[name])._data
-    sample = sample.following(np.array([10.0, 1.0])) if sample.covariance.uses_fitted else sample
+    sample = (
+        sample.following(lambda s: s.z[:, :-1] @ [10.0, 1.0]) if sample.covariance.uses_fitted else sample
+    )
     theta = sample.covariance.space.start + 0.3
     factor, (logdet, root) = sample.solver.factor(theta), sample.pool().triangle(theta)
     assert logdet == pytest.approx(factor.logdet, abs=1e-7)

@@ -1,7 +1,8 @@
-"""Serial correlation: AR(1), ARMA and continuous-time AR(1)."""
+"""Serial correlation of the first order, in steps or in continuous time."""
 
 from collections.abc import Iterable
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -9,13 +10,13 @@ import pandas as pd
 
 from ...data.clock import Clock, telling_rows, time_numbers
 from ...data.columns import Column, Names
+from ...data.visits import decoded
 from ...errors import OptionError
 from ...linalg.arrays import Array
 from ...linalg.grouping import group_minima, group_spans, joint_codes, occurrence
-from ..arma import Stationary
-from ..forms.chain import Filtered, Markov
+from ..forms.chain import Exponential, Geometric
 from ..forms.entries import Form
-from ..parameters import FISHER, Linear, Link, Parameter, Value, coefficient, column
+from ..parameters import Linear, Link, Parameter, Value, coefficient, column
 from ..rows import Rows
 from ..structure import (
     Correlation,
@@ -25,8 +26,12 @@ from ..structure import (
     Sources,
     group_codes,
     learnt,
-    plain_feature,
 )
+
+#: Outside these mean spacings, the correlation at a distance of 1 may round to 0 or lose its digits in 1.
+CLOSEST, FARTHEST = 1 / 200, 1e9
+UNITS = {"day": 1.0, "hour": 1 / 24, "minute": 1 / 1440, "second": 1 / 86_400}
+UNITS |= {"millisecond": UNITS["second"] / 1e3, "microsecond": UNITS["second"] / 1e6}
 
 
 @dataclass(frozen=True)
@@ -38,7 +43,7 @@ class _Series(Correlation):
 
 
 @dataclass(frozen=True)
-class _Stepped(_Series):
+class Stepped(_Series):
     """A series in whole steps of a clock, or of the row order."""
 
     _: KW_ONLY
@@ -82,7 +87,7 @@ class _Stepped(_Series):
 
 
 @dataclass(frozen=True)
-class AR1(_Stepped):
+class AR1(Stepped):
     """First-order autoregression: the correlation is ``rho ** lag``.
 
     Parameters
@@ -105,13 +110,10 @@ class AR1(_Stepped):
     rho: Value = None
 
     def form(self) -> Form:
-        return Markov(self.decay)
-
-    def decay(self, lags: Array) -> Array:
-        return self.rho**lags
+        return Geometric(np.array([self.rho]), np.zeros(0))
 
     def parameters(self) -> dict[str, Parameter]:
-        return {"rho": coefficient(tries=(-0.5, 0.2, 0.6, 0.9))}
+        return {"rho": coefficient(tries=(-0.95, -0.4, 0.3, 0.8, 0.98))}
 
 
 @dataclass(frozen=True)
@@ -139,7 +141,11 @@ class CAR1(_Series):
     group : str or list of str, optional
         Independent series with common parameters.
     rho : float, optional
-        Fixes the correlation at distance 1.
+        Fixes the correlation at a distance of one `step`.
+    step : float, str or Timedelta, optional
+        The unit of distance, such as ``60`` or ``"1h"``. By default it is 1, or a day. Where rows lie
+        so close together or far apart that an estimated `rho` would round to 0 or 1, it is a round
+        unit near their spacing, which the summary shows.
     by : str or list of str, optional
         Gives each level its own parameters and variance.
     """
@@ -147,94 +153,62 @@ class CAR1(_Series):
     time: str = column()
     group: Names | None = None
     rho: Value = None
-    #: Estimated in place of rho, which rounds to 0 or 1 in extreme units of time.
+    _: KW_ONLY
+    step: Any = None
+    #: Estimated in place of rho: the log of the distance, in spacings, over which it falls to 1/e.
     memory: Value = learnt()
     spacing: float = learnt(1.0)
+    unit: float = learnt(1.0)
     in_days: bool = learnt(False)
 
     def learn(self, columns: Sources) -> Self:
         times, groups = self.features(columns)["time"], group_codes(columns)
         spans = group_spans(groups, times)
-        spacing = spans.sum() / max(len(times) - len(spans), 1)
-        return self._replace(spacing=float(spacing) or 1.0, in_days=columns["time"].kind == "date")
+        spacing = float(spans.sum() / max(len(times) - len(spans), 1)) or 1.0
+        in_days = decoded(columns["time"]).kind == "date"
+        return self._replace(spacing=spacing, in_days=in_days, unit=self._unit(spacing, in_days))
+
+    def _unit(self, spacing: float, in_days: bool) -> float:
+        if self.step is not None:
+            return _distance(self.step, in_days)
+        if self.rho is not None or CLOSEST <= spacing <= FARTHEST:
+            return 1.0
+        if in_days:
+            return min(UNITS.values(), key=lambda unit: abs(np.log(unit / spacing)))
+        return float(10 ** np.round(np.log10(spacing)))
 
     def features(self, columns: Sources) -> dict[str, Array]:
-        time = columns["time"]
-        return {"time": plain_feature(time) if time.kind == "date" else time_numbers(time)}
+        return {"time": time_numbers(columns["time"])}
 
     def parameters(self) -> dict[str, Parameter]:
         if self.rho is not None:
             return {"rho": Parameter(_Decay())}
         return {"memory": Parameter(Linear(), 0.0, (-16.0, 16.0), tries=(-3.0, -1.0, 0.5, 2.5))}
 
-    def form(self) -> Form:
-        return Markov(self.decay)
-
-    def decay(self, lags: Array) -> Array:
-        return np.exp(
-            lags * (np.log(self.rho) if self.memory is None else -np.exp(-self.memory) / self.spacing)
-        )
+    def form(self) -> Exponential:
+        if self.memory is None:
+            return Exponential(-np.log(self.rho) / self.unit)
+        return Exponential(np.exp(-self.memory) / self.spacing)
 
     def report(self, variance: float) -> Report:
-        return {"rho": (float(self.decay(np.array(1.0))), _Decay(self.spacing))}
+        return {"rho": (float(np.exp(-self.form().rate * self.unit)), _Decay(self.spacing / self.unit))}
 
     def describe(self) -> Description:
-        return Description("CAR1", {"Lag unit": "1 day"} if self.in_days else {})
+        if not self.in_days:
+            return Description("CAR1", {} if self.unit == 1 else {"Lag unit": f"{self.unit:g}"})
+        name = next((name for name, unit in UNITS.items() if self.unit > unit * 0.999), "microsecond")
+        count = f"{self.unit / UNITS[name]:g}"
+        return Description("CAR1", {"Lag unit": f"{count} {name}{'s' * (count != '1')}"})
 
 
-@dataclass(frozen=True)
-class ARMA(_Stepped):
-    """A stationary and invertible ARMA(p, q) process, with its exact likelihood.
-
-    The errors follow uₜ = ar₁uₜ₋₁ + … + eₜ + ma₁eₜ₋₁ + …, and the scale is the variance of u.
-
-    Parameters
-    ----------
-    p, q : int
-        The autoregressive and moving-average orders.
-    time, group, step, by
-        As for `AR1`.
-    ar, ma : sequence of float, optional
-        Fix the coefficients.
-    """
-
-    p: int
-    q: int
-    time: str | None = column(None)
-    group: Names | None = None
-    ar: Value = None
-    ma: Value = None
-
-    def __post_init__(self) -> None:
-        if (
-            not all(isinstance(k, int | np.integer) and k >= 0 for k in (self.p, self.q))
-            or self.p + self.q == 0
-        ):
-            raise OptionError(
-                f"ARMA needs whole orders p, q ≥ 0, not both 0, and got {self.p!r}, {self.q!r}."
-            )
-
-    def form(self) -> Form:
-        return Filtered(self.ar, self.ma)
-
-    def parameters(self) -> dict[str, Parameter]:
-        tries: tuple[float, ...]
-        ma_tries: tuple[float, ...]
-        if self.p + self.q <= 2:  # optima hide near the corners, where the two parts almost cancel
-            tries, ma_tries = (-0.95, -0.6, 0.0, 0.6, 0.95), (-0.99, -0.8, -0.35, 0.35, 0.8, 0.99)
-        else:
-            tries, ma_tries = (-0.85, 0.05, 0.85), (-0.95, -0.4, 0.4, 0.95)
-        tries = tries if self.q else (0.1, 0.7)
-        searches = 8 * (self.p + self.q - 1) if self.p and self.q else 1 + 2 * self.q
-        return {
-            "ar": replace(coefficient(tries, self.p, Stationary()), searches=searches),
-            "ma": replace(coefficient(ma_tries, self.q, Stationary(-1)), searches=searches),
-        }
-
-    def report(self, variance: float) -> Report:
-        parts = {"ar": self.ar, "ma": self.ma}
-        return {
-            f"{name}{i + 1}": (value, FISHER if len(values) == 1 else Linear())
-            for name, values in parts.items()
-            for i, value in enumerate(values)
-        }
+def _distance(step: Any, in_days: bool) -> float:
+    """A positive number, or a duration in days."""
+    try:
+        if in_days and not isinstance(step, Real):
+            step = pd.Timedelta(f"1{step}" if str(step).isalpha() else step) / pd.Timedelta(days=1)
+        if 0 < step < np.inf:
+            return float(step)
+    except (TypeError, ValueError):
+        pass
+    example = 'a duration such as "1h"' if in_days else "a positive number"
+    raise OptionError(f"CAR1: step must be {example}, not {step!r}.")
