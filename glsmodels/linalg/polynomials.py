@@ -49,7 +49,7 @@ def taps(coefficients: Array, degree: int) -> Array:
 
 
 def lagged(a: Array, longest: int) -> Array:
-    """A view of a at lags 0 to `longest` along its last axis, on a new axis before it. Zeros come before a."""
+    """A view of a at lags 0 to `longest` along its last axis, on a new axis before it. Zeros precede a."""
     padded = np.zeros((*a.shape[:-1], longest + a.shape[-1]))
     padded[..., longest:] = a
     *outer, step = padded.strides

@@ -1,8 +1,8 @@
 """The likelihood of ARMA series, with noise and gaps, from one banded factor.
 
 After the autoregressive filter A, the covariance is M = M₀ + A·N·Aᵀ, with M₀ that of a moving average and N
-the noise. A step without a row is given one, with so much noise that it tells nothing. The gradient needs only
-the bands of M⁻¹, whatever the number of parameters.
+the noise. A step without a row is given one, with so much noise that it tells nothing. The gradient needs
+only the bands of M⁻¹, whatever the number of parameters.
 """
 
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ from ..sigma.arma import filtered_covariances
 from .factored import OwnFactor
 from .pieces import Expansion, Piece, Request
 
-#: The noise of a missing step, in innovation variances. More would cost more in rounding than it saves in bias.
+#: The noise of a missing step, in innovation variances. It balances rounding against bias.
 SILENCE = 3e7
 
 
@@ -37,7 +37,7 @@ class _Factor:
 
 
 class ArmaPiece(Piece):
-    """The data have a row for every step. A missing one repeats the row before, which keeps the bias small."""
+    """The data have a row for every step. A missing one repeats the row before, to keep the bias small."""
 
     _last: tuple[bytes, Array, _Factor, Array] | None = None
 
@@ -93,14 +93,15 @@ class ArmaPiece(Piece):
         return factor.logdet, [whitened]
 
     def triangle(self, theta: Array) -> tuple[float, Array]:
-        """Without the bias of a finite silence, which is in proportion to its inverse."""
+        """Free of the silence: filled with their predictions, missing steps add nothing to G at any noise."""
         if not self.grid.missing:
             return super().triangle(theta)
         factor, whitened = self._at(theta)
         solved = band_multiply(factor.filter, factor.root.whiten(whitened, transpose=True), transpose=True)
         solved[self.grid.place] = 0
         filled = self.data[0] - factor.noise[:, None] * solved
-        return 2 * factor.logdet - self._factor(theta, SILENCE / 2).logdet, triangle(factor.whiten(filled))
+        logdet = 2 * factor.logdet - self._factor(theta, SILENCE / 2).logdet  # the bias goes as 1 / silence
+        return logdet, triangle(self._factor(theta, 1.0).whiten(filled))
 
     def differentiate(self, request: Request) -> Expansion:
         directions = np.eye(len(request.theta))[request.free]
@@ -182,7 +183,7 @@ class _Derivatives:
         spread = factor.root.whiten(columns)
         gram_slopes = np.zeros((spread.shape[1], *self.basis.shape))
         gram_slopes[:, -1] = -spread.T @ self.whitened @ self.basis
-        # The likelihood takes off twice the second term for profiling β, and average information wants it once.
+        # Profiling β takes off twice the second term, and average information wants it off once.
         return spread.T @ spread + gram_slopes[:, -1, :-1] @ gram_slopes[:, -1, :-1].T, gram_slopes
 
 

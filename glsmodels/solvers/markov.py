@@ -1,6 +1,6 @@
 """The likelihood of a first-order chain, as weighted sums of squares.
 
-With s and d the sum and the difference of two neighbouring rows, and t = (1 − ρ)/(1 + ρ) for their correlation,
+With s and d the sum and the difference of two neighbours, and t = (1 − ρ)/(1 + ρ) for their correlation,
 4G = Σ (t·ssᵀ + ddᵀ/t) + 2 Σ zzᵀ over the first and the last row of each series. All weights are positive, and
 all sums, or differences, across equal gaps reduce to one triangle.
 """

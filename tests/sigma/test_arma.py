@@ -1,9 +1,7 @@
 """Seasonal and subset ARMA against R's arima, and the likelihoods of series against dense matrices."""
 
-import pickle
 
 import numpy as np
-import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from statsmodels.tsa.arima_process import arma_acf
@@ -16,7 +14,7 @@ from glsmodels.solvers.markov import MarkovPiece
 from glsmodels.solvers.pieces import Request, Whole
 
 from .. import dense
-from ..catalogue import frame, public
+from ..catalogue import frame
 
 pytestmark = pytest.mark.filterwarnings("ignore::glsmodels.BoundaryWarning")
 

@@ -214,7 +214,7 @@ def test_fixed_parameters():
         (gm.VarPower("v", "arm"), lambda p: {"power": p.tolist()}),
     ]:
         free = fit(sigma, data)
-        held = fit(sigma.replace(**values(free.sigma_params)), data)
+        held = fit(sigma._replace(**values(free.sigma_params)), data)
         assert held.llf_reml == pytest.approx(free.llf_reml)
         assert_allclose(held.sigma_params, free.sigma_params)
         assert held.aic == pytest.approx(free.aic - 2 * len(free.sigma_params))

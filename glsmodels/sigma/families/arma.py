@@ -90,8 +90,8 @@ class ARMA(Stepped, Multimodal):
             and seasonal[2] > 1
         ):
             raise OptionError(
-                f"seasonal must be (P, Q, s), with whole orders P, Q ≥ 0 and a period s ≥ 2, not {seasonal!r}. "
-                "There is no differencing: use diff(y, 12) in the formula."
+                f"seasonal must be (P, Q, s), with whole orders P, Q ≥ 0 and a period s ≥ 2, "
+                f"not {seasonal!r}. There is no differencing: use diff(y, 12) in the formula."
             )
         if seasonal is None and (self.sar is not None or self.sma is not None):
             raise OptionError("sar= and sma= fix coefficients of seasonal=(P, Q, s), which is not given.")
