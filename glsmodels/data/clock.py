@@ -74,7 +74,8 @@ class Clock:
             return
         coarse = replace(self, step=float(usual * self.step))
         strays = _off_step(times, groups, coarse.step, 0.5 / usual)
-        are_few = np.count_nonzero(counts % usual) <= min(max(2, _STRAY_SHARE * len(gaps)), tally.max() / 2)
+        odd = np.count_nonzero(counts % usual)
+        are_few = odd <= min(_STRAY_SHARE * len(gaps), tally.max() / 2 - 1) or (odd, len(strays)) == (2, 1)
         decimals = -np.log10(self.step)
         is_last_digit = not self.unit and decimals > 0.5 and abs(decimals - round(decimals)) < 1e-3
         is_rounded = is_last_digit and tally.max() > 2 * single
@@ -219,7 +220,8 @@ def _off_step(times: Array, groups: Array, step: float, tolerance: float) -> Arr
     is_odd = miss >= min(tolerance, miss.max())
     before, after = np.append(False, is_odd), np.append(is_odd, False)
     alone = (before | np.append(True, ~follows)) & (after | np.append(~follows, True)) & (before | after)
-    return order[alone if alone.any() and is_odd.sum() <= 2 * alone.sum() else before]
+    explains_all = np.count_nonzero(before & alone) + np.count_nonzero(after & alone) >= is_odd.sum()
+    return order[alone if explains_all else before]
 
 
 def _are_planned(times: Array, groups: Array, rows: Array) -> bool:
@@ -256,7 +258,7 @@ def common_step(gaps: Array) -> float | None:
 
 
 def _number(step: Any) -> float:
-    if step is not None and not (isinstance(step, int | float | np.number) and step > 0):
+    if step is not None and not (isinstance(step, int | float | np.number) and 0 < step < np.inf):
         raise OptionError(f"step must be a positive number here, not {step!r}.")
     return float(step or 0)
 

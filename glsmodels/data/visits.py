@@ -10,7 +10,7 @@ from .columns import Column, clean
 from .text import DATE
 
 _PERIOD = re.compile(r"\d{4}[- ]?[QMW]\d\d?|([A-Za-z]{3,9}[- ]|\d\d?[-/]|Q\d[- ]?)(19|20)\d\d")
-_NUMBERED = re.compile(r"(\D*?)((?<!\w)-?\d+(?:\.\d+)?|\d+(?:\.\d+)?)(\D*)")
+_NUMBERED = re.compile(r"(\D*?)((?<!\w)-?\d+(?:\.\d+)?|\d+(?:\.\d+)?)(?:(?:st|nd|rd|th)\b)?(\D*)")
 _NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 

@@ -122,6 +122,11 @@ def test_ordered_categories_must_agree_with_the_calendar(layout):
         MONTHS.strftime("%Y.%m").astype(float),
         MONTHS.strftime("%Y%m%d").astype(int),
         DAYS.strftime("%Y%m%d").astype(int),
+        MONTHS.strftime("%y%m").astype(int),
+        MONTHS.strftime("%m%Y").astype(int),
+        DAYS.strftime("%y%m%d").astype(int),
+        DAYS.strftime("%d%m%Y").astype(int),
+        pd.date_range("2001", periods=N, freq="10min").strftime("%H%M").astype(int),
         HOURS.strftime("%Y%m%d%H").astype(int),
         HOURS.strftime("%Y%m%d%H%M").astype(int),
         HOURS.strftime("%Y%m%d%H%M%S").astype(int),
@@ -197,6 +202,8 @@ def test_uneven_designs_are_not_strays():
     assert step([0, 1, *range(2, 25, 2)], groups=5) == 1
     assert step(np.cumsum([2, 2, 3] * 10)) == 1
     assert step([1990, 1995, 2005]) == 5
+    assert step([*range(1, 13), *range(103, 111)]) == 1
+    assert step([*range(55), *range(100, 150), *range(200, 230)]) == 1
     random = np.random.default_rng(0)
     for share in (0.3, 0.5, 0.8) * 20:
         assert step(np.flatnonzero(random.random(200) < share) / 10) == pytest.approx(0.1)
