@@ -73,6 +73,11 @@ class SUR(Model):
         model._build(SystemDesign(formula, data, namespace), data, sigma, subset, missing, namespace)
         return model
 
+    @property
+    def k_constant(self) -> int:
+        """The number of equations that have an intercept."""
+        return len(self._design.intercepts)  # type: ignore[attr-defined]
+
     @within_memory("Reading the data")
     def _build(
         self, design: Any, data: Any, sigma: Any, subset: Any, missing: str, namespace: Mapping[str, Any]

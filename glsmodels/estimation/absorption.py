@@ -6,20 +6,22 @@ the regression within Z − DA has the slopes and the residuals of the whole.
 
 import copy
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from operator import methodcaller
 from typing import Any
 
 import numpy as np
 
-from ..linalg.arrays import Array
+from ..linalg.arrays import Array, total
+from ..linalg.differences import slopes
 from ..linalg.dummies import Dummies, Metric
 from ..linalg.lstsq import root_of, stacked
-from ..linalg.schur import Schur
+from ..linalg.schur import FEW_LEVELS, Schur
 from ..sigma.covariance import Covariance
 from ..sigma.families.components import Identity
-from ..solvers.pieces import Smooth
+from ..solvers.limits import FEW_PARAMETERS, SMALL_BLOCK
+from ..solvers.pieces import Expansion, Request, Smooth
 from .factors import Factors, added
 from .likelihood import Pool
 from .sample import Dataset, Sample
@@ -63,6 +65,22 @@ class Share:
 
     def triangle(self, theta: Array | None, table: Array) -> Array:
         return self.dummies.triangle(self.z, table, self.metric(theta))
+
+    def gradient(self, request: Request, absorbed: "Absorbed", is_restricted: bool) -> Array:
+        """That of the request's sum, from the solver's own derivatives.
+
+        A table at its optimum may be held fixed. And log|DᵀV⁻¹D| changes as the squares of orthonormal
+        dummies do, of which the head's can share one column, since no block of V spans two of them.
+        """
+        columns = [(self.z - self.dummies.spread(absorbed.table)) @ request.basis]
+        if is_restricted:
+            head = absorbed.elimination.head
+            columns[:0] = [head[self.dummies.codes[0], None] ** -0.5] if len(head) else []
+            columns[:0] = [self.dummies.spread(absorbed.elimination.basis())]
+        z = np.hstack(columns)
+        weights = np.append(np.ones(z.shape[1] - len(request.weights)), request.weights)
+        own = replace(request, basis=np.eye(len(weights)), weights=weights, is_final=False)
+        return total(piece.expand(own).gradient for piece in self.sample.solver.pieces(z))
 
     def rebased(self, basis: Array) -> "Share":
         share = copy.copy(self)
@@ -138,10 +156,28 @@ class Absorbing(Smooth):
         self.shares = data.pool(partial(_within_shares, start))
         self.size, self.entries = data.nobs, data.nobs * len(start.root)
         self.data = [np.eye(len(start.root))]
+        is_narrow = not is_restricted or len(start.factors.free) <= FEW_LEVELS
+        self._has_gradient = is_narrow and data.head.solver.problem.sizes.max() <= SMALL_BLOCK
 
     def whitened(self, theta: Array) -> tuple[float, list[Array]]:
         absorbed = _absorb(self.shares.map, self.factors, theta, self.is_split)
         return absorbed.logdet + (absorbed.elimination.logdet if self.is_restricted else 0), [absorbed.root]
+
+    def differentiate(self, request: Request) -> Expansion:
+        """With many parameters, differences of an exact gradient take k evaluations in place of k²."""
+        if len(request.free) <= FEW_PARAMETERS or not self._has_gradient:
+            return super().differentiate(request)
+        k, q = len(request.free), len(request.basis)
+
+        def gradient_and_gram(theta: Array) -> Array:
+            absorbed = _absorb(self.shares.map, self.factors, theta, self.is_split)
+            task = methodcaller("gradient", replace(request, theta=theta), absorbed, self.is_restricted)
+            root = absorbed.root @ request.basis
+            return np.append(total(self.shares.map(task)), root.T @ root)
+
+        centre, axes = gradient_and_gram(request.theta), np.eye(len(request.theta))[request.free]
+        changes = slopes(gradient_and_gram, request.theta, axes, centre=None if request.is_final else centre)
+        return Expansion(centre[:k], changes[:, :k], changes[:, k:].reshape(k, q, q))
 
     def rebased(self, basis: Array) -> "Absorbing":
         piece = super().rebased(basis)

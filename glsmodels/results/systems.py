@@ -46,6 +46,13 @@ class SystemResults(Results):
         is_wide = np.shape(values) == (len(index), len(equations))
         return np.asarray(values, float).ravel() if is_wide else super()._row_values(values, what)
 
+    def whiten(self, a: Any) -> Any:
+        """As `Results.whiten`; also of values with a column for each equation, such as `resid`."""
+        values = self._row_values(a, "a")
+        if values.ndim == np.ndim(a):
+            return super().whiten(a)
+        return self._by_row(lambda rows: rows.factor.whiten(values[:, None]))
+
     def equations(self) -> pd.DataFrame:
         """Each equation's own measures of fit.
 

@@ -61,6 +61,8 @@ def assert_same(absorbed, dummies, tolerance=1e-9):
         ("ar1-scaled", "visit", "reml"),
         ("symmetry", "rater + visit", "reml"),
         ("toeplitz", "rater", "ml"),
+        ("antedependence", "site + rater", "reml"),
+        ("antedependence", "rater", "ml"),
         ("slopes", "visit", "reml"),
         ("ar1", "site + rater", "reml"),
         ("ar1-fixed", "g + visit", "reml"),
