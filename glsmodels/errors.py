@@ -1,12 +1,12 @@
 """Errors and warnings, and the helpers that word them."""
 
+import contextlib
 import importlib
 import inspect
 import os
 import sys
 import warnings
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
 from itertools import islice
 from numbers import Integral
 from pathlib import Path
@@ -63,9 +63,9 @@ class BoundaryWarning(GLSWarning):
 
 def warn(message: str, category: type[GLSWarning]) -> None:
     """Warn at the user's own line, however deep the call."""
-    package = str(Path(__file__).parent)
+    ours = str(Path(__file__).parent), contextlib.__file__  # it wraps what `within_memory` decorates
     frame, level = inspect.currentframe(), 1
-    while frame and (frame.f_code.co_filename.startswith(package) or frame.f_code.co_name == "__get__"):
+    while frame and (frame.f_code.co_filename.startswith(ours) or frame.f_code.co_name == "__get__"):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
 
@@ -103,7 +103,7 @@ def require_memory(numbers: float, step: str, remedy: str) -> None:
         )
 
 
-@contextmanager
+@contextlib.contextmanager
 def within_memory(step: str) -> Iterator[None]:
     """Explain a shortage of memory that `require_memory` did not foresee. It is a decorator too."""
     try:

@@ -57,3 +57,9 @@ def test_ulimit_counts():
     assert "ulimit leaves" in foreseen
     assert "neighbors=" in foreseen
     assert "A step needs more memory than ulimit allows" in unforeseen
+
+
+def test_warnings_point_past_the_guard_to_the_caller():
+    with pytest.warns(gm.EstimabilityWarning) as caught:
+        gm.OLS.from_formula("y ~ x + I(2 * x)", {"x": [1, 2, 3, 4], "y": [1, 3, 2, 5]}).fit()
+    assert caught[0].filename == __file__

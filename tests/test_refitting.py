@@ -100,6 +100,8 @@ def test_a_lagged_response_cannot_be_held():
         ),
         ("y ~ a | f", ". ~ . + b", "y ~ a + b | f"),
         ("y ~ a | f", ". ~ . | . + g", "y ~ a | f + g"),
+        ("y ~ a + (1 | g) + (log(b) | h)", ". ~ . - (log(b)|h)", "y ~ a + (1 | g)"),
+        ("y ~ (1 | g) + a", ". ~ . - (1 | g)", "y ~ 1 + a"),
         ("y ~ a | f", "w ~ b", "w ~ b"),
     ],
 )

@@ -15,6 +15,7 @@ from .design import Design
 from .selection import Reader, Selection, take
 
 _DOT = re.compile(r"""('[^']*'|"[^"]*")|(?<![\w.)\]])\.(?![\w.])""")
+_BRACKET = re.compile(r"(^|\s*[-+])\s*(\((?:[^()]|\([^()]*\))*\))")
 #: A design that reads no variable.
 _NOTHING: Any = SimpleNamespace(read=lambda frame, structures: {})
 
@@ -31,7 +32,7 @@ def revised(old: str, new: Any) -> str:
     filled = _fill(terms, old_terms)
     if not absorbed and filled != terms:
         absorbed = old_absorbed
-    text = f"{_fill(response or '.', old_response)} ~ {filled}"
+    text = f"{_fill(response or '.', old_response)} ~ {_without_subtracted(filled)}"
     return f"{text} | {_fill(absorbed, old_absorbed or '1')}" if absorbed else text
 
 
@@ -48,6 +49,18 @@ def _fill(text: str, old: str) -> str:
         return match[1] or (old if is_safe else f"({old})")
 
     return _DOT.sub(replacement, text)
+
+
+def _without_subtracted(terms: str) -> str:
+    """Take away the random terms that are subtracted, which a formula itself cannot."""
+    bars = [(match, "".join(match[2].split())) for match in _BRACKET.finditer(terms) if "|" in match[2]]
+    gone = {term for match, term in bars if "-" in match[1]} & {
+        term for match, term in bars if "-" not in match[1]
+    }
+    for match, term in reversed(bars):
+        if term in gone:
+            terms = terms[: match.start()] + "1" * (not match[1]) + terms[match.end() :]
+    return terms
 
 
 def reselected(

@@ -29,6 +29,7 @@ from ..errors import DataError, LimitError
 from ..linalg.arrays import Array
 from ..linalg.grouping import representatives
 from ..sigma.covariance import Covariance
+from ..sigma.families.effects import RandomEffects
 from ..sigma.families.known import Variances
 from ..sigma.families.variance import VarianceFunction
 from ..sigma.structure import Structure
@@ -134,12 +135,9 @@ class Partitions:
         structures: list[Structure] = []
         products = structure.expand(structures)
         key = _group_key(structures)
-        if design.needs_study:
-            design.study(first_rows(data, STUDIED_ROWS), structures)
-        if design.lagged:
-            raise LimitError(
-                f"{design.lagged[0]} looks at other rows, maybe in other partitions. Make it a column."
-            )
+        random = [own.design for own in structures if isinstance(own, RandomEffects) and own.design]
+        for own in (design, *random):
+            _refuse_lags(own, structures, data)
         reader = _Reader(design, structures, missing)
         source = Source(with_subset(data, subset), _in_use(schema(data), reader))
         design.memorize(partial(source.one_by_one, reader.variables))
@@ -201,6 +199,15 @@ class Partitions:
         sample = self.reader.sample(unite(self.parts.map(partial(_matching, self.key, wanted))))
         assert sample is not None
         return sample
+
+
+def _refuse_lags(design: Design, structures: list[Structure], data: Any) -> None:
+    if design.needs_study:
+        design.study(first_rows(data, STUDIED_ROWS), structures)
+    if design.lagged:
+        raise LimitError(
+            f"{design.lagged[0]} looks at other rows, maybe in other partitions. Make it a column."
+        )
 
 
 def _matching(key: list, wanted: Array, frame: pd.DataFrame) -> pd.DataFrame:
