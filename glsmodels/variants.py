@@ -1,6 +1,5 @@
 """Models that differ from another in their response, formula, Σ or data."""
 
-import copy
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property, partial
@@ -85,12 +84,17 @@ class Variants:
         is_plain = isinstance(self._data, Sample) and self._data.records is None
         return is_plain and not (self._design.formula and self._design.lagged)
 
-    def _copy(self) -> Self:
-        model = copy.copy(self)
-        for name in [
-            name for name in vars(self) if isinstance(getattr(type(self), name, None), cached_property)
-        ]:
-            delattr(model, name)
+    def _general(self) -> type:
+        """The class of this model once it has another Σ."""
+        return type(self)
+
+    def _copy(self, has_own_sigma: bool = True) -> Self:
+        """Without what it has worked out for itself."""
+        kind = type(self) if has_own_sigma else self._general()
+        model: Self = object.__new__(kind)
+        for name, value in vars(self).items():
+            if not isinstance(getattr(kind, name, None), cached_property):
+                vars(model)[name] = value
         return model
 
     def _with_response(self, sample: Sample) -> Self:
@@ -100,7 +104,7 @@ class Variants:
 
     def _with_sigma(self, sigma: Any, namespace: Mapping[str, Any]) -> Self:
         """The same [X y], on those of its rows that have the columns of `sigma`."""
-        model, sample = self._copy(), self._data.head
+        model, sample = self._copy(has_own_sigma=False), self._data.head
         model.sigma, model.structure = sigma, with_terms(as_structure(sigma), self._design.random)
         structures: list[Structure] = []
         products = with_designs(model.structure, sample.frame, self._names_for(namespace)).expand(structures)
@@ -122,7 +126,7 @@ class Variants:
                 )
             return self if sigma is SAME else self._with_sigma(sigma, namespace)
         data, subset = self._source(data, subset)
-        model, namespace = self._copy(), self._names_for(namespace)
+        model, namespace = self._copy(has_own_sigma=sigma is SAME), self._names_for(namespace)
         design = self._redesign(formula, schema(data), namespace)
         model._build(
             design, data, self._own_sigma() if sigma is SAME else sigma, subset, self._missing, namespace

@@ -154,7 +154,7 @@ def test_a_model_that_compresses_reads_the_data_a_few_times():
         ("y ~ x", np.ones(5), "column"),
         ("y ~ x", gm.Identity() + gm.RandomIntercept("g") + gm.RandomIntercept("rater"), "share no column"),
         ("y ~ x.shift(1)", None, "other rows"),
-        ("y ~ x + (x.shift(1) | g)", None, "other rows"),
+        ("y ~ x + (x.shift(1) | g)", None, "as a column"),
         ("y ~ x.rank()", None, "other rows"),
         ("y ~ I(x - x.mean())", None, "center"),
         ("y ~ x", gm.AR1("tim", "g"), "no column 'tim'"),
