@@ -13,6 +13,7 @@ from ..errors import LimitError
 from ..estimation.fit import Fit, FittedRows
 from ..estimation.flags import BOUNDARY
 from ..estimation.likelihood import deviance
+from ..estimation.sample import Sample
 from ..linalg.arrays import Array, total
 from ..linalg.differences import moved
 from ..linalg.lstsq import invert_upper, triangle
@@ -71,7 +72,11 @@ class Nearby:
     def __init__(self, fit: Fit, is_exact: bool = False) -> None:
         assert fit.likelihood is not None
         self.fit, self.likelihood, self.space = fit, fit.likelihood, fit.covariance.space
-        self.is_exact, self._pool = is_exact, fit.likelihood.pool
+        self.is_exact, self._pool, self._unit = (
+            is_exact,
+            fit.likelihood.pool,
+            fit.likelihood.coordinates[-1, -1],
+        )
 
     @cached_property
     def axes(self) -> Array:
@@ -88,8 +93,9 @@ class Nearby:
 
     @cached_property
     def _coordinates(self) -> Array:
-        turn = invert_upper(positive_triangle(self._pool.triangle(self.fit.theta)[1]))
-        turn[:, -1] *= np.sqrt(self.fit.solution.rss)
+        root = positive_triangle(self._pool.triangle(self.fit.theta)[1])
+        turn = invert_upper(root)
+        turn[:, -1] *= root[-1, -1] * abs(self._unit)
         return turn
 
     def regression(self, theta: Array) -> tuple[float, Array]:
@@ -164,8 +170,7 @@ class Nearby:
     @cached_property
     def _largest(self) -> float:
         """The largest dense block that `Patterns` would factor."""
-        problem = self.fit.data.head.solver.problem
-        return problem.sizes.max() if self._has_columns and not problem.is_approximate else np.inf
+        return largest_block(self.fit.data.head) if self._has_columns else np.inf
 
     @cached_property
     def determinants(self) -> Determinants | None:
@@ -226,6 +231,12 @@ class Nearby:
 
         move = partial(moves, rows.sample.solver, theta, rows.factor, np.eye(len(theta))[axes])
         return rows.factor.logdet, root, probed(move, basis, project, probes, self.fit.df_resid)
+
+
+def largest_block(sample: Sample) -> float:
+    """Infinite where dense blocks of entries are not the V that is fitted: Vecchia's, and a system's."""
+    problem = sample.solver.problem
+    return np.inf if problem.is_approximate or sample.records is not None else problem.sizes.max()
 
 
 def pattern_sums(theta: Array, axes: Array, turn: Array, directions: Array | None, rows: FittedRows) -> Sums:

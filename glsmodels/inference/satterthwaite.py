@@ -13,7 +13,7 @@ from ..linalg.lstsq import shortened
 from ..solvers.information import moves
 from ..solvers.limits import MANY_BLOCKS, SMALL_BLOCK
 from .distributions import Reference, StudentT
-from .nearby import Nearby, pattern_sums
+from .nearby import Nearby, largest_block, pattern_sums
 from .uncertainty import Predictand, Uncertainty
 
 
@@ -151,8 +151,8 @@ class KenwardRoger(Satterthwaite):
 def _squares(theta: Array, axes: Array, directions: Array, rows: FittedRows) -> tuple[Array, Array]:
     """With Y = T dV V⁻¹X along each direction: the sum of YᵀY, and each Y's part in the span of TX."""
     problem, rank = rows.sample.solver.problem, rows.solution.rank
-    has_patterns = len(problem.sizes) >= MANY_BLOCKS and problem.sizes.max() <= SMALL_BLOCK
-    if has_patterns and len(directions) and not (rows.absorbed or problem.is_approximate):
+    has_patterns = len(problem.sizes) >= MANY_BLOCKS and largest_block(rows.sample) <= SMALL_BLOCK
+    if has_patterns and len(directions) and not rows.absorbed:
         sums = pattern_sums(theta, axes, np.eye(rank), directions, rows)
         return sums.squares, sums.along
     whitened, whole = rows.whitened_basis, directions @ np.eye(len(theta))[axes]

@@ -7,7 +7,7 @@ import pandas as pd
 
 from ..errors import DataError, listing
 from ..inference import theory
-from ..inference.intervals import sigma_intervals
+from ..inference.intervals import sigma_covariance, sigma_intervals
 from ..sigma.naming import report
 from .base import Base
 
@@ -29,20 +29,32 @@ class FittedSigma(Base):
         """The parameters of Σ that are on a boundary, at a limit or not identified, and which."""
         return dict(self._fit.flags)
 
-    def sigma_conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Wald intervals for `sigma_params`, symmetric on a log or logit scale.
+    def sigma_conf_int(self, alpha: float = 0.05, method: str = "wald") -> pd.DataFrame:
+        """Intervals for `sigma_params`.
 
         Parameters
         ----------
         alpha : float, default 0.05
             One minus the coverage.
+        method : {"wald", "profile"}
+            Symmetric on a log or logit scale; or the values that a likelihood-ratio test, by the
+            fit's own likelihood, does not reject. A parameter on a boundary or at a limit gets the
+            profile interval under either.
 
         Returns
         -------
         DataFrame
-            The columns ``lower, upper``; NaN for a parameter that is fixed or flagged.
+            The columns ``lower, upper``. They are NaN for a parameter that is fixed and, by Wald's
+            method, for one that is not identified.
         """
-        return sigma_intervals(self._fit, alpha)
+        return sigma_intervals(self._fit, alpha, method)
+
+    def sigma_cov_params(self) -> pd.DataFrame:
+        """The covariance of `sigma_params`, by the observed information.
+
+        It is 0 for a parameter that is fixed, and NaN for one that is flagged.
+        """
+        return sigma_covariance(self._fit)
 
     def sigma_matrix(self, rows: Any = None) -> Any:
         """The fitted Σ, σ² included.
