@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import scipy
+import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 
 import glsmodels as gm
@@ -161,3 +162,31 @@ def test_hausman_refuses():
     ]:
         with pytest.raises(gm.GLSError, match=message):
             gm.hausman(fixed, other)
+
+
+def test_hausman_leaves_out_a_coefficient_that_is_fixed():
+    data, sigma = public("plm", "Grunfeld"), gm.CompoundSymmetry("firm", rho=0.7)
+    constrained, substituted = (
+        gm.hausman(
+            fit(gm.OLS.from_formula(f"{mean} | firm", data)), fit(gm.GLS.from_formula(mean, data, sigma))
+        )
+        for mean, fit in (
+            ("inv ~ value + capital", lambda model: model.fit_constrained("capital = 0.3")),
+            ("I(inv - 0.3 * capital) ~ value", lambda model: model.fit()),
+        )
+    )
+    assert_allclose(constrained.summary_frame(), substituted.summary_frame())
+
+
+def test_the_scale_of_deleted_rows():
+    data = frame(kept=1)
+    model = gm.OLS.from_formula("y ~ x | visit + site", data)
+    fit = model.fit("ml")
+    assert_allclose(fit.cross_validate()["z"], model.fit().get_influence().resid_studentized_internal)
+    assert_allclose(
+        fit.get_influence().resid_studentized_external,
+        smf.ols("y ~ x + C(visit) + C(site)", data).fit().get_influence().resid_studentized_external,
+    )
+    without = gm.OLS.from_formula("y ~ x | visit + site", data.query("visit != 2")).fit()
+    expected = (fit.params - without.params) / np.sqrt(without.scale * fit.normalized_cov_params.iloc[0])
+    assert_allclose(fit.get_influence("visit").dfbetas.loc[2], expected)

@@ -286,3 +286,34 @@ def test_morans_i_takes_areals_own_weights(standardize):
     assert fit.diagnostics().loc["Moran's I", "statistic"] == pytest.approx(
         60 / w.sum() * (e @ w @ e) / (e @ e)
     )
+
+
+def test_ljung_box_counts_the_pairs_at_each_lag():
+    fit = fitted("ar1-groups")
+    wide = (
+        frame()
+        .assign(e=fit.resid_normalized - fit.resid_normalized.mean())
+        .pivot(index="visit", columns="g", values="e")
+    )
+    products = [(wide * wide.shift(lag)).stack().dropna() for lag in range(5)]
+    terms = [(own.sum() / products[0].sum()) ** 2 / len(own) for own in products[1:]]
+    assert_allclose(fit.diagnostics().loc["Ljung-Box"][:2], [fit.nobs * (fit.nobs + 2) * sum(terms), 3])
+
+
+def test_ljung_box_keeps_degrees_of_freedom_beyond_a_high_order():
+    fit = gm.GLS.from_formula("y ~ 1", monthly(100), gm.ARMA(6, 0, "t")).fit()
+    assert fit.diagnostics().loc["Ljung-Box", "df"] == 5
+
+
+def test_a_free_matrix_in_a_product_is_not_the_time():
+    sigma = gm.Unstructured("g") * gm.AR1("visit", rho=0.5)
+    fit = gm.GLS.from_formula("y ~ x", frame(3, 20, kept=1), sigma).fit()
+    assert_allclose(fit.acf(2, "pearson")["fitted"], [1, 0.5, 0.25])
+
+
+def test_the_variograms_bins_on_a_grid():
+    data = lattice()[0].eval("row = area // 6").eval("column = area % 6")
+    fit = gm.OLS.from_formula("y ~ x", pd.concat([data, data[:1]])).fit()
+    assert fit.variogram(["row", "column"], [0, 1, 1.5])["pairs"].tolist() == [1 + 49 + 2, 40 + 1]
+    assert fit.variogram(["row", "column"], [0, 0.5], direction=[0, 90])["pairs"].tolist() == [1, 1]
+    assert fit.variogram(["row", "column"], 5)["distance"].max() < np.hypot(4, 5) / 2

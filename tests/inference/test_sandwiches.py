@@ -397,3 +397,62 @@ def test_fits_with_nothing_to_test(cov_type, keywords):
     assert robust(gm.OLS.from_formula("y ~ 1 | g", frame()), cov_type, **keywords).bse.empty
     saturated = gm.OLS.from_formula("y ~ x + east + north", frame(kept=1).query("t in (0, 1, 15, 16)"))
     assert quietly(saturated, cov_type, **keywords).bse.isna().all()
+
+
+@pytest.mark.parametrize("offset", [0, 1e11])
+def test_clusters_that_mirror_each_other_leave_only_rounding(offset):
+    y = offset + np.array([0.1, 0.7, 0.3, 0.3, 0.1, 0.7]) + [0, 0, 1e-9, 0, 0, 0]
+    with pytest.warns(gm.EstimabilityWarning, match="empty"):
+        assert np.isnan(robust(gm.OLS(y, np.ones((6, 1))), "cluster", groups=[0, 0, 0, 1, 1, 1]).bse)
+
+
+def test_an_average_over_many_levels_survives_one_that_is_blind():
+    level = np.append(np.arange(120) // 3, 40)
+    model = gm.OLS(np.random.default_rng(0).normal(size=121), np.eye(41)[level])
+    assert 0.05 < quietly(model, "HC1").t_test(np.full(41, 1 / 41)).sd[0] < 0.15
+
+
+def test_either_way_of_clustering_can_be_blind():
+    model = gm.OLS.from_formula("y ~ x + I(g == 3)", frame())
+    for groups in ("g + rater", "rater + g"):
+        assert np.isnan(quietly(model, "cluster", groups=groups).bse["I(g == 3)[T.True]"])
+
+
+def test_one_periods_dummy():
+    data = frame(10, 12, kept=1).eval("shock = 1 * (visit == 0)")
+    fit = robust(gm.OLS.from_formula("y ~ shock", data), "PCSE", groups="g", time="visit")
+    assert fit.bse["shock"] > 0.3
+    model = gm.GLS.from_formula("y ~ I(visit == 11)", data, gm.AR1("visit", "g", rho=0.3))
+    assert robust(model, "driscoll-kraay").bse.iloc[1] == pytest.approx(model.fit().bse.iloc[1], rel=0.1)
+
+
+def test_nested_factors_count_as_one_constant_together():
+    data = frame()
+    once, twice = (
+        robust(gm.OLS.from_formula(f"y ~ x | {factors}", data), "cluster", groups="site").bse
+        for factors in ("g", "g + site")
+    )
+    assert_allclose(once, twice)
+
+
+def test_a_level_that_spans_partitions_is_not_nested():
+    data = frame().eval("half = rater % 2")
+    whole, parts = (
+        robust(gm.OLS.from_formula("y ~ x | g", d), "cluster", groups="half").bse
+        for d in (data, dd.from_pandas(data, 7))
+    )
+    assert_allclose(parts, whole)
+
+
+def test_the_default_lags_of_a_system_count_its_rows():
+    model = gm.SUR.from_formula({"a": "y ~ x", "b": "v ~ east"}, frame(16, kept=1))
+    assert_allclose(robust(model, "HAC").bse, robust(model, "HAC", maxlags=3).bse)
+
+
+def test_cr2s_degrees_of_freedom():
+    model = gm.OLS.from_formula("y ~ x + east + north + v", frame())
+    fit = model.fit(df="residual", cov_type="CR2", cov_kwds={"groups": "g"})
+    assert fit.t_test("x").df_denom == fit.f_test("x, east").df_denom == fit.df_resid
+    uneven = robust(model, "CR2", groups=np.minimum(frame()["g"], 5))
+    with pytest.warns(gm.EstimabilityWarning, match="too few clusters for 4"):
+        assert np.isnan(uneven.f_test("x, east, north, v").pvalue)
