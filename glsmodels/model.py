@@ -228,6 +228,9 @@ class Model(Attributes, Variants):
         model._constraints = parse_hypothesis(constraints, self.exog_names)
         return model.fit(**options)
 
+    def _general(self) -> type:
+        return GLS if isinstance(self, OLS | WLS) else type(self)
+
     def __repr__(self) -> str:
         mean = repr(self.formula) if self.formula else f"{len(self.exog_names)} columns"
         return f"{type(self).__name__}({mean}, {self._data.nobs:,} rows, sigma={self.structure})"
