@@ -37,6 +37,13 @@ class Areas:
         """The number of areas that have no neighbour."""
         return int((np.diff(self.weights.indptr) == 0).sum())
 
+    def sorted(self) -> "Areas":
+        """The same map in the order of its labels, so that nothing depends on how it was listed."""
+        if not self.is_labelled:
+            return self
+        order = (self.labels.map(str) if self.labels.dtype == object else self.labels).argsort()
+        return Areas(self.weights[order][:, order].sorted_indices(), self.labels[order], is_labelled=True)
+
     def totals(self) -> Array:
         """The sum of each area's weights, and 1 for an island."""
         sums = self.weights.sum(axis=1)

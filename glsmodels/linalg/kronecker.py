@@ -5,7 +5,7 @@ The first axis of the grid numbers independent groups; each other axis has a mat
 
 import math
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 
 import numpy as np
 import scipy
@@ -18,6 +18,8 @@ from .marginal import Open
 from .sparse import operator_entries
 
 Operator = Callable[[Array], Array]
+
+SPARSE_ROW = 100  # entries in a row of a precision that is worth holding as a sparse matrix
 
 
 def along_axes(operators: Sequence[Operator], shape: tuple[int, ...], a: Array) -> Array:
@@ -43,6 +45,10 @@ def _grouped_block(groups: Array, entries: Callable[[Array, Array], Array]) -> A
     return scipy.sparse.csr_array((entries(rows, columns), columns, starts), shape=(count, count))
 
 
+def _sparse_product(groups: int, matrices: list[Array | Sparse]) -> Sparse:
+    return reduce(partial(scipy.sparse.kron, format="csr"), matrices, scipy.sparse.eye_array(groups))
+
+
 class Kronecker(Open):
     """I ⊗ A ⊗ B ⊗ …, from the factors of A, B, …"""
 
@@ -59,6 +65,15 @@ class Kronecker(Open):
 
     def solve(self, a: Array) -> Array:
         return along_axes([factor.solve for factor in self.factors], self.shape, a)
+
+    @cached_property
+    def precision(self) -> Sparse | None:
+        middles = (factor.solve(np.eye(factor.size, 1, -(factor.size // 2))) for factor in self.factors)
+        if math.prod(map(np.count_nonzero, middles)) > SPARSE_ROW:
+            return None
+        return _sparse_product(
+            self.shape[0], [f.gram(scipy.sparse.eye_array(f.size, format="csc")) for f in self.factors]
+        )
 
     def precision_diagonal(self) -> Array:
         return reduce(np.kron, (f.precision_diagonal() for f in self.factors), np.ones(self.shape[0]))
@@ -83,26 +98,22 @@ class Kronecker(Open):
             codes.append(code)
         if self.shape[0] * math.prod(map(np.count_nonzero, tables)) < np.square(np.bincount(groups)).sum():
             # Chains have sparse precisions, so that even a large hole in the grid is cheap.
-            product = reduce(
-                partial(scipy.sparse.kron, format="csr"), tables, scipy.sparse.eye_array(self.shape[0])
-            )
             cells = np.ravel_multi_index([groups, *codes], [self.shape[0], *map(len, tables)])
-            return product[cells][:, cells]
+            return _sparse_product(self.shape[0], tables)[cells][:, cells]
         return _grouped_block(
             groups, lambda i, j: reduce(np.multiply, (t[at[i], at[j]] for t, at in zip(tables, codes)))
         )
 
 
 class NoisyKronecker(Open):
-    """diag(weights) ⊗ A ⊗ B ⊗ … + noise · I, whose eigenvectors are the products of those of A, B, …
+    """diag(weights) ⊗ A ⊗ B ⊗ … + noise · I, from the `spectrum` of each of A, B, …
 
     The whitener is the symmetric one, so that a whitened value still belongs to its own cell.
     """
 
-    def __init__(self, weights: Array, matrices: Sequence[Array], noise: float) -> None:
-        spectra = [scipy.linalg.eigh(matrix, check_finite=False, driver="evd") for matrix in matrices]
+    def __init__(self, weights: Array, spectra: Sequence[tuple[Array, Array]], noise: float) -> None:
         self.bases = [vectors for _, vectors in spectra]
-        self.values = noise + reduce(np.multiply.outer, (_denoised(values) for values, _ in spectra), weights)
+        self.values = noise + reduce(np.multiply.outer, (values for values, _ in spectra), weights)
         if not self.values.min() > SMALLEST_PIVOT * self.values.max():
             raise LinAlgError("numerically singular")
         self.shape, self.size = self.values.shape, self.values.size
@@ -131,9 +142,14 @@ class NoisyKronecker(Open):
     def whitener_block(self, rows: Array) -> Array | Sparse:
         return self._block(self.values**-0.5, rows)
 
+    def spanning(self, a: Array) -> Array:
+        return self._rotated(a) / np.sqrt(self.values).reshape(-1, 1)
+
+    def _rotated(self, a: Array) -> Array:
+        return along_axes([basis.T.__matmul__ for basis in self.bases], self.shape, a)
+
     def _power(self, a: Array, power: float) -> Array:
-        rotated = along_axes([basis.T.__matmul__ for basis in self.bases], self.shape, a)
-        scaled = rotated * self.values.reshape(-1, 1) ** power
+        scaled = self._rotated(a) * self.values.reshape(-1, 1) ** power
         return along_axes([basis.__matmul__ for basis in self.bases], self.shape, scaled)
 
     def _block(self, values: Array, rows: Array) -> Array | Sparse:
@@ -145,10 +161,12 @@ class NoisyKronecker(Open):
         )
 
 
-def _denoised(values: Array) -> Array:
-    if values[0] < -1e-10 * values[-1]:
-        raise LinAlgError("not positive definite")
-    return np.maximum(values, 0)
+def spectrum(matrix: Array) -> tuple[Array, Array]:
+    """The eigenvalues and eigenvectors of a positive semidefinite matrix."""
+    values, vectors = scipy.linalg.eigh(matrix, check_finite=False, driver="evd")
+    if not values[0] >= -1e-10 * values[-1]:
+        raise LinAlgError("not positive semidefinite")
+    return np.maximum(values, 0), vectors
 
 
 def _entries(values: Array, groups: Array, bases: list[Array], pairs: list[tuple[Array, Array]]) -> Array:

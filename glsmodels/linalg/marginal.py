@@ -11,12 +11,19 @@ import scipy
 from .arrays import Array, Sparse, chunks
 from .factor import Factor, permuted
 from .grouping import sort_order
-from .lstsq import triangle
 from .sparse import Definite, sparse_lu
 
 
 class Open(Factor):
     """A factor that can show blocks of its precision and its whitener, so that rows can be taken out."""
+
+    @property
+    def precision(self) -> Sparse | None:
+        """V⁻¹ as a CSR array, if it is sparse."""
+        return None
+
+    def gram(self, a: Sparse) -> Sparse | Array:
+        return _gram_by_solves(self, a) if self.precision is None else a.T @ (self.precision @ a)
 
     @abstractmethod
     def precision_block(self, rows: Array) -> Array | Sparse:
@@ -54,18 +61,27 @@ class Marginal(Factor):
         )
 
     def spanning(self, a: Array) -> Array:
-        """A taller matrix with the cross-products of Ta, which needs no rotation."""
-        return self.whole.whiten(self.filled(a))
+        return self.whole.spanning(self.filled(a))
 
-    def triangle(self, a: Array) -> Array:
-        return triangle(self.spanning(a))
+    def gram(self, a: Sparse) -> Sparse | Array:
+        if self.whole.precision is None:
+            return _gram_by_solves(self, a)
+        spread = scipy.sparse.csc_array(
+            (a.data, self.seen[a.indices], a.indptr), (self.whole.size, a.shape[1])
+        )
+        cross = (self.whole.precision[self.hidden] @ spread).tocsc()
+        lost = (
+            scipy.sparse.csc_array(self.posterior.solve(cross[:, part].toarray()))
+            for part in chunks(a.shape[1], len(self.hidden))
+        )
+        return self.whole.gram(spread) - cross.T @ scipy.sparse.hstack(list(lost))
 
     def solve(self, a: Array) -> Array:
         return self.whole.solve(self.filled(a))[self.seen]
 
     def whiten(self, a: Array, transpose: bool = False) -> Array:
         if not transpose:
-            return self._shorten(self.spanning(a))
+            return self._shorten(self.whole.whiten(self.filled(a)))
         pull = self.whole.whiten(self._lengthen(a), transpose)
         pull -= self.whole.solve(self._spread(self.posterior.solve(pull[self.hidden]), self.hidden))
         return pull[self.seen]
@@ -113,6 +129,10 @@ class Marginal(Factor):
         out = self._spread(a, self.seen)
         out[self.hidden] = -self._rotation.solve(self.whole.whiten(out, transpose=True)[self.hidden], True)
         return out
+
+
+def _gram_by_solves(factor: Factor, a: Sparse) -> Array:
+    return np.hstack([a.T @ factor.solve(a[:, part].toarray()) for part in chunks(a.shape[1], factor.size)])
 
 
 class _Regular:

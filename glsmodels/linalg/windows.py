@@ -1,7 +1,5 @@
 """Factors in which each row is conditioned on a few earlier rows: Markov chains and Vecchia's."""
 
-from collections.abc import Callable
-
 import numpy as np
 import scipy
 from numpy.linalg import LinAlgError
@@ -10,9 +8,6 @@ from .arrays import Array, Sparse
 from .dense import SMALLEST_PIVOT
 from .factor import Factor
 from .sparse import triangular_solve
-
-MOST_STEPS = 200  # a good guide needs about ten
-TINY = 1e-300
 
 
 def last_whitener_rows(packed: Array, m: int) -> Array:
@@ -61,23 +56,3 @@ class Conditional(Factor):
 
     def precision_diagonal(self) -> Array:
         return np.bincount(self.whitener.indices, self.whitener.data**2, self.size)
-
-
-def conjugate_gradients(
-    product: Callable[[Array], Array], guide: Factor, a: Array, tolerance: float
-) -> Array:
-    """Solve with a positive definite matrix, given its `product` and the factor of one much like it."""
-    solution, left, direction = np.zeros(a.shape), a.copy(), np.zeros(a.shape)
-    last, first = np.full(a.shape[1], np.inf), None
-    for _ in range(MOST_STEPS):
-        guess = guide.solve(left)
-        size = np.maximum(np.einsum("ij,ij->j", guess, left), TINY)
-        first = size if first is None else first
-        if (size <= np.maximum(tolerance**2 * first, TINY)).all():
-            break
-        direction = guess + size / last * direction
-        image, last = product(direction), size
-        step = size / np.maximum(np.einsum("ij,ij->j", direction, image), TINY)
-        solution += step * direction
-        left -= step * image
-    return solution

@@ -1,60 +1,83 @@
 """The grid on which a product of forms is a Kronecker product."""
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from ..errors import require_memory
 from ..linalg.arrays import Array
+from ..linalg.factor import Factor
 from ..linalg.grouping import is_nested, joint_codes, representatives
-from ..sigma.covariance import Covariance, Kernel, Term
+from ..linalg.kronecker import spectrum
+from ..sigma.covariance import Term
 from ..sigma.rows import Rows, Table, columns_of, features
-from .solver import Problem
+from .solver import Problem, Solver
 
 
-@dataclass(frozen=True)
 class Axis:
     """One factor of a product: the `place` of each row on it, and the problem of one row for each place."""
 
-    leaf: int
-    place: Array
-    problem: Problem
-    #: Whether the factor's groups are copies of the axis, and not parts of it.
-    is_repeated: bool
+    def __init__(self, whole: Problem, leaf: int) -> None:
+        self.part = whole.covariance.leaves[leaf].part
+        own = whole.rows.parts[self.part]
+        self.place = places(own)
+        #: Whether the factor's groups are copies of the axis, and not parts of it.
+        self.is_repeated = "group" in own and not is_nested(self.place, own.group)
+        self.covariance = whole.covariance.only([Term((leaf,), (), is_exact=False)])
+        self.rows = self._in_one_copy(whole.rows.take(representatives(self.place)))
+        self.problem = replace(whole, covariance=self.covariance, rows=self.rows)
+        self._recent: dict[bytes, Any] = {}
 
     def __len__(self) -> int:
-        return len(self.problem.rows)
+        return len(self.rows)
 
-    @property
-    def part(self) -> int:
-        return self.problem.covariance.leaves[self.leaf].part
-
-    def between(self, kernel: Kernel, others: Table) -> Array:
-        """The covariances of other rows with each place, which leave out a nugget."""
-        others = _detached(others, self)
-        return np.asarray(
-            self.problem.covariance.at(kernel.theta).cov(others[:, None], self.problem.rows[None])
-        )
-
-    def nugget(self, kernel: Kernel) -> tuple[Array, Array]:
-        """Each place's variance, and the part of it that two rows there would share."""
-        own, rows = self.problem.covariance.at(kernel.theta), self.problem.rows
-        return own.variance(rows), own.cov(rows, _detached(rows, self))
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_recent": {}}
 
     @cached_property
-    def _pairs(self) -> tuple[Table, Table]:
-        return _detached(self.problem.rows, self)[:, None], self.problem.rows[None]
+    def solver(self) -> Solver:
+        return self.problem.solver()
 
-    def matrix(self, kernel: Kernel) -> Array:
-        """The covariances between places, without a nugget."""
-        return np.array(self.problem.covariance.at(kernel.theta).cov(*self._pairs))
+    def factor(self, theta: Array) -> Factor:
+        """The factor of the axis."""
+        return self._remembered(lambda: self.solver.factor(theta), theta)
 
+    def spectrum(self, theta: Array, sd: Array) -> tuple[Array, Array]:
+        """That of its matrix without a nugget, with rows and columns divided by `sd`."""
+        require_memory(
+            8 * len(self) ** 2, f"Noise on a grid with a side of {len(self):,}", "Leave out the noise."
+        )
+        return self._remembered(
+            lambda: spectrum(self.between(theta, self.rows) / np.outer(sd, sd)), theta, *sd
+        )
 
-def _detached(rows: Table, axis: Axis) -> Table:
-    """The same features on rows that are not the axis's own."""
-    rows = rows.numbered(np.full(len(rows), -1))
-    return rows.changed(axis.part, group=np.zeros(len(rows), np.intp)) if axis.is_repeated else rows
+    def between(self, theta: Array, others: Table) -> Array:
+        """The covariances of other rows with each place, which leave out a nugget."""
+        return np.asarray(self.covariance.at(theta).cov(self._detached(others)[:, None], self.rows[None]))
+
+    def nugget(self, theta: Array) -> tuple[Array, Array]:
+        """Each place's variance, and the part of it that two rows there would share."""
+        kernel = self.covariance.at(theta)
+        return kernel.variance(self.rows), kernel.cov(self.rows, self._detached(self.rows))
+
+    def _remembered(self, compute: Callable[[], Any], theta: Array, *more: float) -> Any:
+        """Most steps of a difference move the parameters of another axis."""
+        key, recent = np.append(theta[self.covariance.used], more).tobytes(), self._recent
+        value = recent[key] if key in recent else compute()
+        older = [item for item in recent.items() if item[0] != key]
+        self._recent = dict([*older[-2:], (key, value)])
+        return value
+
+    def _in_one_copy(self, rows: Table) -> Table:
+        return rows.changed(self.part, group=np.zeros(len(rows), np.intp)) if self.is_repeated else rows
+
+    def _detached(self, rows: Table) -> Table:
+        """The same features, on rows that are not the axis's own."""
+        return self._in_one_copy(rows).numbered(np.full(len(rows), -1))
 
 
 def places(rows: Rows) -> Array:
@@ -63,23 +86,11 @@ def places(rows: Rows) -> Array:
     return joint_codes([key for values in own for key in columns_of(values)], len(Table([rows])))
 
 
-def _axis(problem: Problem, leaf: int) -> Axis:
-    covariance: Covariance = problem.covariance.only([Term((leaf,), (), is_exact=False)])
-    part = covariance.leaves[leaf].part
-    own = problem.rows.parts[part]
-    place = places(own)
-    rows = problem.rows.take(representatives(place))
-    is_repeated = "group" in own and not is_nested(place, own.group)
-    if is_repeated:
-        rows = rows.changed(part, group=np.zeros(len(rows), np.intp))
-    return Axis(leaf, place, replace(problem, covariance=covariance, rows=rows), is_repeated)
-
-
 class Grid:
     """Independent groups, each with a cell for every combination of places on the axes."""
 
     def __init__(self, problem: Problem, term: Term) -> None:
-        self.axes = [_axis(problem, leaf) for leaf in term.kernels]
+        self.axes = [Axis(problem, leaf) for leaf in term.kernels]
         self.group = self.groups_of(problem.rows)
         self.shape = (int(self.group.max()) + 1, *map(len, self.axes))
         self.size = math.prod(self.shape)

@@ -18,15 +18,10 @@ from ..sigma.forms.effects import Effects
 from .blocks import Blocks
 from .conditioning import Conditioned, Targets
 from .grid import Grid, places
-from .limits import FEW_PARAMETERS
+from .limits import CELL_COST, FEW_PARAMETERS, FIXED_COST, LARGE_GROUP
 from .parts import Parts
 from .pieces import Expansion, Piece, Request, Whole
 from .solver import Problem, Solver
-
-#: An evaluation on a grid costs as much as this many steps of a dense factor: for each cell, and to start.
-CELL_COST, FIXED_COST = 2000, 2e6
-#: Groups of this many rows repay a grid each, where they do not fill a common one.
-LARGE_GROUP = 400
 
 
 class OnGrid(Solver):
@@ -38,18 +33,14 @@ class OnGrid(Solver):
         self.others = [term for term in self.covariance.terms if term is not self.term]
         # At the start all variances may be equal by chance, so look at a point that is nothing special.
         space = self.covariance.space
-        self.typical = self.covariance.at(space.start + 0.1 * np.sin(1.0 + np.arange(len(space.start))))
+        self.typical = space.start + 0.1 * np.sin(1.0 + np.arange(len(space.start)))
         self.has_nugget = any(not np.allclose(*axis.nugget(self.typical), 1e-12, 0) for axis in grid.axes)
         self.is_noisy = bool(self.others) or self.has_nugget
 
     @cached_property
-    def solvers(self) -> list[Solver]:
-        return [axis.problem.solver() for axis in self.grid.axes]
-
-    @cached_property
     def noise_axis(self) -> tuple[int, Array] | None:
         """The only axis along which the noise varies, the groups' being 0, and a row for each place."""
-        noise = self._noise(self.typical)
+        noise = self._noise(self.covariance.at(self.typical))
         for i, place in enumerate(self.grid.places):
             if np.allclose(noise, noise[first := representatives(place)][place], 1e-12, 0):
                 return i, first
@@ -63,7 +54,7 @@ class OnGrid(Solver):
         noise = kernel.variance(self.rows, self.others) / self._scaling(kernel)
         if self.has_nugget:
             variance, shared = reduce(
-                np.multiply, (np.array(axis.nugget(kernel))[:, axis.place] for axis in self.grid.axes)
+                np.multiply, (np.array(axis.nugget(kernel.theta))[:, axis.place] for axis in self.grid.axes)
             )
             noise += kernel.weight(self.term) * (variance - shared)
         return noise
@@ -73,14 +64,14 @@ class OnGrid(Solver):
         scaling, weight = self._scaling(kernel), kernel.weight(self.term)
         sds = [np.ones(size) for size in self.grid.shape]
         if not self.is_noisy or not (noise := self._noise(kernel)).any():
-            factors = [solver.factor(kernel.theta) for solver in self.solvers]
+            factors = [axis.factor(kernel.theta) for axis in self.grid.axes]
             return weight * scaling, Kronecker(factors, self.grid.shape[0]), sds
         if not noise.min() > 0 or self.noise_axis is None:
             raise LinAlgError("some rows have no noise")
         i, first = self.noise_axis
         sds[i] = np.sqrt(noise[first] / noise.max())
-        matrices = [axis.matrix(kernel) / np.outer(sd, sd) for axis, sd in zip(self.grid.axes, sds[1:])]
-        whole = NoisyKronecker(weight / sds[0] ** 2, matrices, noise.max())
+        spectra = [axis.spectrum(kernel.theta, sd) for axis, sd in zip(self.grid.axes, sds[1:])]
+        whole = NoisyKronecker(weight / sds[0] ** 2, spectra, noise.max())
         return scaling * noise / noise.max(), whole, sds
 
     def factor(self, theta: Array) -> Factor:
@@ -88,7 +79,7 @@ class OnGrid(Solver):
         return Scaled(scaling, restricted(whole, self.grid.cell))
 
     def pieces(self, z: Array) -> list[Piece]:
-        counts = [axis.problem.covariance.used.sum() for axis in self.grid.axes]
+        counts = [axis.covariance.used.sum() for axis in self.grid.axes]
         if max(counts) > FEW_PARAMETERS and not self.is_noisy:
             return [_ManyOnOneAxis(self, int(np.argmax(counts)), z)]
         return super().pieces(z)
@@ -113,7 +104,7 @@ class OnGrid(Solver):
         for i, theta in enumerate(targets.thetas):
             kernel = self.covariance.at(theta)
             scaling, whole, sds = self.layers(kernel)
-            links = [axis.between(kernel, at) / sd for axis, at, sd in zip(grid.axes, distinct, sds[1:])]
+            links = [axis.between(theta, at) / sd for axis, at, sd in zip(grid.axes, distinct, sds[1:])]
             size = np.sqrt(kernel.scaling(self.term, rows)) / sds[0][own[groups[n + new]]]
             size *= kernel.weight(self.term) ** (0.5 if isinstance(whole, Kronecker) else 1)
             products = partial(_products, links, grid.shape, cell)
@@ -195,7 +186,9 @@ class _ManyOnOneAxis(Whole):
 def on_grid(problem: Problem) -> Solver | None:
     """The Kronecker form, if no two rows share a cell and it is quicker than dense blocks."""
     n = len(problem.rows)
-    if np.power(problem.sizes, 3.0).sum() < FIXED_COST + CELL_COST * n:
+    # Dense blocks take a product of matrices for each parameter, and the grid's derivatives do not.
+    effort = max(1, problem.covariance.freedom / FEW_PARAMETERS) if len(problem.covariance.terms) == 1 else 1
+    if effort * np.power(problem.sizes, 3.0).sum() < FIXED_COST + CELL_COST * n:
         return None
     if any(isinstance(form, Effects) for form in problem.forms.values()):
         return None
@@ -209,7 +202,7 @@ def on_grid(problem: Problem) -> Solver | None:
     holes = cells - counts
     in_blocks = np.power(counts[holes > 0], 3.0).sum() + cells**3 * (holes == 0).any()  # full ones are alike
     if (
-        2 * (holes**3).sum() + CELL_COST * grid.size + FIXED_COST > in_blocks
+        2 * (holes**3).sum() + CELL_COST * grid.size + FIXED_COST > effort * in_blocks
         or np.bincount(grid.cell).max() > 1
     ):
         return None

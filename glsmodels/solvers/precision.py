@@ -4,18 +4,18 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from ..linalg.arrays import Array
-from ..linalg.factor import Composed, Diagonal, Factor
+from ..linalg.factor import Composed, Diagonal, Factor, Scaled
 from ..linalg.field import NoisyField
 from ..linalg.grouping import is_nested
 from ..linalg.marginal import Marginal, restricted
 from ..sigma.covariance import Covariance, Kernel, Term
+from ..sigma.forms.effects import Effects
 from ..sigma.forms.precision import Precision
 from .conditioning import Conditioned, Targets
+from .limits import SMALL_MAP
 from .pieces import Piece, Smooth, Whole
 from .solver import Problem, Solver
 
-#: Up to this many rows, a dense factor takes less time than setting up the sparse ones of a marginal.
-SMALL_MAP = 150
 #: A sparse factor has about this many entries for each area of the map, whichever of them have rows.
 ENTRIES_PER_AREA = 50
 
@@ -32,7 +32,9 @@ class OnMap(Solver):
         self.is_plain = not (others or term.scalings or self.has_repeats) and len(self.area) == self.areas
 
     def factor(self, theta: Array) -> Factor:
-        return Composed(*self._layers(self.covariance.at(theta)))
+        outer, inner = self._layers(self.covariance.at(theta))
+        is_diagonal = isinstance(outer, Diagonal)
+        return Scaled(1 / outer.precision_diagonal(), inner) if is_diagonal else Composed(outer, inner)
 
     def _layers(self, kernel: Kernel) -> tuple[Factor, Factor]:
         """A factor that leaves the field, with or without white noise; and the factor of that."""
@@ -94,14 +96,14 @@ class _Condensed(Smooth):
 
 
 def on_map(problem: Problem) -> Solver | None:
-    """The sparse factor, if there is one copy of the map and no other term links its areas."""
+    """The sparse factor, if there is one copy of the map and the other terms are noise within areas."""
     term = problem.terms_of(Precision)[0]
     if np.ptp(problem.covariance.groups(problem.rows, term)):
         return None
     rest = [other for other in problem.covariance.terms if other is not term]
     others = problem.only(rest) if rest else None
     area = problem.rows.parts[problem.covariance.leaves[term.kernels[0]].part].area
-    if others and not is_nested(others.blocks, area):
+    if others and (len(others.terms_of(Effects)) == len(rest) or not is_nested(others.blocks, area)):
         return None
     solver = OnMap(problem, term, others.solver() if others else None)
     return solver if solver.is_plain or max(solver.areas, len(area)) > SMALL_MAP else None

@@ -13,9 +13,10 @@ from numpy.linalg import LinAlgError
 
 from ..errors import SigmaError, require_memory
 from ..linalg.arrays import Array, Sparse, chunks
+from ..linalg.iterative import conjugate_gradients
 from ..linalg.neighbors import coarse_to_fine, conditioning_sets, standardised, surrounding
 from ..linalg.sparse import sparse_lu
-from ..linalg.windows import Conditional, conjugate_gradients
+from ..linalg.windows import Conditional
 from ..sigma.covariance import Kernel
 from ..sigma.rows import Table
 from .conditioning import Conditioned, Targets
@@ -26,9 +27,11 @@ from .windows import Regressions, Windows
 #: In the closer V, this many of the coarsest rows, which tell most of the mean, have twice the neighbours.
 COARSE_ROWS = 4000
 #: The field keeps this share of the noise, so that it is regular even with two rows at one place.
-KEPT_NOISE = 0.01
+KEPT_NOISE = 1e-3
 #: A new row is conditioned on at least this many of its nearest rows.
 FEWEST_NEAR = 30
+#: Conjugate gradients need about ten steps, and any number of them leaves the coefficients unbiased.
+MOST_STEPS = 200
 
 
 class Vecchia(Windows):
@@ -119,7 +122,9 @@ def _points(problem: Problem, kernel: Kernel, rows: Table) -> Array:
 
 def closer_solve(solver: Solver, theta: Array, a: Array, tolerance: float = 1e-4) -> Array:
     """V⁻¹a, for a V that is closer to the exact one than the solver's factor is."""
-    return conjugate_gradients(solver.product(theta), solver.factor(theta), a, tolerance)
+    guess = solver.factor(theta).solve
+    floor = tolerance**2 * np.einsum("ij,ij->j", a, guess(a))
+    return conjugate_gradients(solver.product(theta), guess, a, floor, MOST_STEPS)[0]
 
 
 def vecchia(problem: Problem) -> Solver:

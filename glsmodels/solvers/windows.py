@@ -1,23 +1,17 @@
 """Rows that depend on a window of earlier rows: Markov chains, and Vecchia's approximation."""
 
 import os
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
 
-from ..errors import SigmaError, require_memory
 from ..linalg.arrays import Array, chunks
 from ..linalg.factor import Factor
-from ..linalg.grouping import argsort, representatives
-from ..linalg.neighbors import coarse_to_fine, conditioning_sets, nearest, standardised
+from ..linalg.grouping import representatives
 from ..linalg.windows import Conditional, last_whitener_rows
 from ..sigma.covariance import Covariance, Kernel
 from ..sigma.rows import Table
-from .blocks import Blocks
-from .conditioning import Neighbourhood, Targets
-from .parts import Parts
 from .pieces import Piece, Smooth, Whole, compress
 from .solver import Problem, Solver
 
@@ -102,45 +96,3 @@ class _Compressed(Smooth):
         weights = self.regressions.weights(theta)
         logdet = -2 * float(self.counts @ np.log(weights[-1]))
         return logdet, [np.einsum("mg,gmq->gq", weights[:, self.which], self.data[0])]
-
-
-class Vecchia(Windows):
-    """Ordered rows, each conditioned on some of its predecessors."""
-
-    def __init__(self, problem: Problem, part: int, points: Array, count: int) -> None:
-        m = min(count, int(problem.sizes.max()))
-        require_memory(
-            len(points) * m * (m + 8), f"Vecchia's approximation with {m:,} neighbors", "Use fewer neighbors."
-        )
-        super().__init__(
-            problem, np.vstack([conditioning_sets(points, problem.blocks, m).T, np.arange(len(points))])
-        )
-        self.part, self.count = part, count
-
-    def neighbourhoods(self, targets: Targets) -> Iterator[Neighbourhood]:
-        """Each new row with its own copy of its nearest rows."""
-        n, points, new = len(self.rows), targets.joint.parts[self.part].coords, targets.informed
-        if not len(new):
-            return
-        found = nearest(
-            points[:n], targets.old_blocks, points[n + new], targets.new_blocks[new], 2 * self.count
-        )
-        for part in chunks(len(new), found.shape[1] ** 2):
-            block, slot = np.nonzero(found[part] >= 0)
-            old = found[part][block, slot]
-            old = old[argsort([block, *self.covariance.keys(self.rows[old])], len(old))]
-            factor = Blocks(self.problem.take(old), block).factor
-            yield Neighbourhood(factor, old, block, new[part], np.arange(len(new[part])))
-
-
-def vecchia(problem: Problem) -> Solver:
-    """Vecchia's approximation, on the rows from coarse to fine."""
-    (part, *others) = {leaf.part for leaf in problem.covariance.kernels}
-    if others:
-        raise SigmaError(
-            "neighbors= picks neighbours in space, so it cannot be combined with another correlation "
-            "structure. It works with variance functions, Identity() and random effects."
-        )
-    points = standardised(problem.rows.parts[part].coords)
-    order, count = coarse_to_fine(points, problem.blocks), next(iter(problem.forms.values())).count
-    return Parts(problem, [(order, Vecchia(problem.take(order), part, points[order], count))])

@@ -7,15 +7,18 @@ import scipy
 from numpy.testing import assert_allclose
 
 import glsmodels as gm
-from benchmarks import workloads
+from benchmarks import vecchia as study
 from glsmodels.linalg.neighbors import coarse_to_fine, nearest_earlier
+from glsmodels.solvers import vecchia
 from glsmodels.testing import check_structure
 
 from ..catalogue import XY, frame
 
 
 def fit(sigma, data=None, method="reml"):
-    return gm.GLS.from_formula("y ~ x", frame() if data is None else data, sigma).fit(method)
+    return gm.GLS.from_formula("y ~ x", frame() if data is None else data, sigma).fit(
+        method, df="satterthwaite"
+    )
 
 
 def matern(u, nu):
@@ -91,13 +94,52 @@ def test_vecchia_with_all_neighbors_is_exact(group):
     assert "Vecchia" not in str(exact.summary())
 
 
-def test_vecchia_is_close_to_exact():
-    field = workloads.spatial(1500)
-    exact, near = field.fit(), workloads.spatial(1500, 30).fit()
-    assert (abs(near.params - exact.params) < 0.1 * exact.bse).all()
-    kriged, truth = (f.get_prediction(field.new[:50], conditional=True) for f in (near, exact))
-    assert (abs(kriged.predicted_mean - truth.predicted_mean) < 0.1 * truth.se_obs).all()
-    assert_allclose(kriged.se_obs, truth.se_obs, rtol=0.02)
+@pytest.mark.parametrize("kernel", ["exponential", "gaussian"])
+@pytest.mark.parametrize("coarse_rows", [4000, 250])
+def test_vecchia_is_close_to_exact_on_clustered_sites(kernel, coarse_rows, monkeypatch):
+    monkeypatch.setattr(vecchia, "COARSE_ROWS", coarse_rows)
+    data, new = study.field(0, 700, 0.3, 0.4, clusters=8)
+    exact, near = (fit(gm.Spatial(XY, kernel, 0.4, neighbors=m, range=0.3), data) for m in (None, 30))
+    assert (abs(near.params - exact.params) < 0.05 * exact.bse).all()
+    kriged, truth = (f.get_prediction(new, conditional=True) for f in (near, exact))
+    assert (abs(kriged.predicted_mean - truth.predicted_mean) < 0.25 * truth.se_mean).mean() > 0.97
+    assert_allclose(kriged.se_obs, truth.se_obs, rtol=0.06)
+
+
+def stretched(points, ratio, angle):
+    turn = np.radians(angle)
+    return points @ np.array([[np.cos(turn), -np.sin(turn) / ratio], [np.sin(turn), np.cos(turn) / ratio]])
+
+
+@pytest.mark.parametrize("neighbors", [None, 15])
+@pytest.mark.parametrize("angle", [30, 100, 178])
+def test_anisotropy_is_found(angle, neighbors):
+    random = np.random.default_rng(0)
+    points = random.random((200, 2))
+    distance = scipy.spatial.distance.squareform(scipy.spatial.distance.pdist(stretched(points, 0.2, angle)))
+    errors = np.linalg.cholesky(np.exp(-distance / 0.4)) @ random.normal(size=200)
+    data = pd.DataFrame(points, columns=XY).assign(x=random.normal(size=200), y=errors)
+    found = fit(gm.Spatial(XY, neighbors=neighbors, anisotropy=True), data)
+    ratio, turn, reach = found.sigma_params[["ratio", "angle", "range"]]
+    assert 0.12 < ratio < 0.33
+    assert 0 <= turn < 180
+    assert abs((turn - angle + 90) % 180 - 90) < 8
+    if not neighbors:
+        data[XY] = stretched(points, ratio, turn)
+        assert fit(gm.Spatial(XY, range=reach), data).llf_reml == pytest.approx(found.llf_reml)
+
+
+@pytest.mark.parametrize("kernel", ["exponential", "gaussian", "spherical", "rational_quadratic", "matern"])
+def test_anisotropy_conforms(kernel):
+    for smoothness in (0.5, 1.5, 2.5) if kernel == "matern" else (None,):
+        check_structure(gm.Spatial(XY, kernel, nugget=True, anisotropy=True, smoothness=smoothness))
+
+
+def test_anisotropy_needs_a_plane():
+    with pytest.raises(gm.OptionError, match="two coordinates on a plane"):
+        gm.Spatial(XY, metric="haversine", anisotropy=True)
+    with pytest.raises(gm.OptionError, match="anisotropy=True"):
+        gm.Spatial(XY, angle=30)
 
 
 @pytest.mark.parametrize(

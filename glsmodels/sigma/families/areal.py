@@ -17,7 +17,7 @@ from ..parameters import Logit, Parameter, Value
 from ..rows import Rows
 from ..structure import Description, Refuse, Sources, Structure, learnt
 
-SMALL_MAP = 2000  # beyond this many areas the guess is close, and each other start costs a factorisation
+FEW_AREAS = 2000  # beyond this many areas the guess is close, and each other start costs a factorisation
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -99,10 +99,11 @@ class Areal(Structure):
         return super().sources(data, new) | {"area": self.areas.of_rows(data, None)}
 
     def learn(self, columns: Sources) -> Self:
-        weights = self.areas.standardized() if self.standardize else self.areas.weights
-        observed = np.count_nonzero(np.bincount(self.areas.locate(columns["area"])))
+        areas = self.areas.sorted()
+        weights = areas.standardized() if self.standardize else areas.weights
+        unobserved = len(areas) - np.count_nonzero(np.bincount(areas.locate(columns["area"])))
         return self._replace(
-            weights=weights, spectrum=Spectrum(weights), unobserved=len(self.areas) - observed
+            neighbors=areas, weights=weights, spectrum=Spectrum(weights), unobserved=unobserved
         )
 
     def features(self, columns: Sources) -> dict[str, Array]:
@@ -119,7 +120,7 @@ class Areal(Structure):
     def parameters(self) -> dict[str, Parameter]:
         link = Logit(self.spectrum.low, self.spectrum.high)
         start = link.theta(0.0)
-        tries = tuple(start + np.array([-1.5, 0, 1.5, 3.5])) if len(self.areas) <= SMALL_MAP else ()
+        tries = tuple(start + np.array([-1.5, 0, 1.5, 3.5])) if len(self.areas) <= FEW_AREAS else ()
         edge = 12.0 if self.model == "sar" else 16.0  # SAR's precision squares the distance to the end
         return {"rho": Parameter(link, start, (-edge, edge), tries)}
 
