@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 
 import glsmodels as gm
 from glsmodels.data.revisions import revised
+from glsmodels.results.refits import bootstrap_pvalue
 
 RANDOM = np.random.default_rng(0)
 N = 90
@@ -138,6 +139,7 @@ def test_update_of_a_model_from_arrays():
     exog = gm.add_constant(DATA[["x"]])
     result = gm.OLS(DATA["y"], exog, data=DATA).fit()
     assert_same(result.update(sigma=gm.VarExp("z")), gm.GLS(DATA["y"], exog, gm.VarExp("z"), data=DATA).fit())
+    assert isinstance(result.update(sigma="v").model, gm.GLS)
     with pytest.raises(gm.OptionError, match="arrays"):
         result.update("y ~ z")
 
@@ -151,6 +153,7 @@ def test_a_dask_frame_is_updated_and_ranked():
     lazy = dd.from_pandas(DATA, npartitions=2)
     result = fit("y ~ x", None, lazy, lazy["t"] != 2)
     assert_same(result.update(". ~ . + z", SERIAL), fit("y ~ x + z", SERIAL, subset=DATA["t"] != 2))
+    assert result.update(subset=None).nobs == N - 1
     assert result.model.select_sigma([None, SERIAL])["sigma"].tolist() == [SERIAL, None]
     for step in (lambda: result.refit(DATA["w"]), lambda: result.bootstrap(2), lambda: result.scan(["z"])):
         with pytest.raises(gm.LimitError, match="partitions"):
@@ -206,6 +209,13 @@ def test_draws_that_fail_are_counted():
     assert draws["x"].isna().equals(is_steep)
 
 
+def test_the_bootstrapped_likelihood_ratio_is_the_f_test_where_that_is_exact():
+    data = DATA[10:22]
+    null, other = fit("y ~ x", data=data, method="ml"), fit("y ~ x + t", data=data[::-1], method="ml")
+    pvalue = bootstrap_pvalue(null, other, np.arange(12)[::-1], 400, seed=0)
+    assert pvalue == pytest.approx(other.pvalues["t"], abs=0.06)
+
+
 def test_a_system_is_refitted_and_drawn_from():
     def system(data, sigma=None):
         return gm.SUR.from_formula({"a": "y ~ x", "b": "w ~ t"}, data, sigma).fit()
@@ -216,6 +226,9 @@ def test_a_system_is_refitted_and_drawn_from():
         system(DATA.assign(y=DATA["w"], w=DATA["y"])),
     )
     assert_same(result.update(sigma=SERIAL), system(DATA, SERIAL))
+    assert list(result.update({"b": ". ~ . + v"}).params.index[-2:]) == ["b_t", "b_v"]
+    with pytest.raises(gm.OptionError, match="equation"):
+        result.scan(["z"])
     assert result.model.select_sigma([None, SERIAL])["sigma"].tolist() == [SERIAL, None]
     assert_allclose(result.bootstrap(100, seed=0)[result.params.index].std(), result.bse, rtol=0.25)
 

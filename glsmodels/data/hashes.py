@@ -12,6 +12,7 @@ from .columns import Column, clean
 from .frames import read
 
 _PRIME = 1_000_003
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 def group_hashes(frame: pd.DataFrame, key: list) -> Array:
@@ -71,25 +72,42 @@ class Fingerprint:
     """What rows hold, whatever their order and the last digits of their floats."""
 
     exact: int
+    #: For each column of floats: its sum of squares, and its products with the one before and with the rest.
     moments: Array
 
     @classmethod
     def of(cls, frame: pd.DataFrame) -> "Fingerprint":
-        is_float = np.array([pd.api.types.is_float_dtype(dtype) for dtype in frame.dtypes], bool)
-        hashes = np.ones(len(frame), np.uint64)
-        if not is_float.all():
-            hashes = pd.util.hash_pandas_object(frame.iloc[:, ~is_float], index=False).to_numpy()
-        table = np.empty((1 + is_float.sum(), len(frame)))
-        table[0] = 1 + (hashes >> np.uint64(40)) / 2**24
-        table[1:] = frame.iloc[:, is_float].to_numpy(float, na_value=np.nan).T
-        table[~(abs(table) < 1e140)] = 0
-        return cls(int(hashes.sum()), table @ table.T)
+        hashes, floats = np.ones(len(frame), np.uint64), []
+        for _, values in frame.items():
+            if pd.api.types.is_float_dtype(values.dtype):
+                floats.append(_bounded(values.to_numpy(float, na_value=np.nan)))
+            else:
+                hashes += _bits(values)
+                hashes *= _MIXER
+                hashes ^= hashes >> np.uint64(29)
+        weights = 1 + (hashes >> np.uint64(40)).view(np.int64) / 2**24
+        moments = [(x @ x, x @ before, x @ weights) for x, before in zip(floats, [weights, *floats])]
+        return cls(int(hashes.sum()), np.array([(weights @ weights, 0, 0), *moments]))
 
     def require_like(self, other: "Fingerprint") -> None:
-        size = np.sqrt(self.moments.diagonal())
+        size = np.sqrt(self.moments[:, :1])
+        noise = 1e-11 * size * np.hstack([size, np.roll(size, 1), size[:1].repeat(len(size), axis=0)])
         is_same = self.exact == other.exact and self.moments.shape == other.moments.shape
-        if not (is_same and (abs(self.moments - other.moments) <= 1e-11 * np.outer(size, size)).all()):
+        if not (is_same and (abs(self.moments - other.moments) <= noise).all()):
             raise DataError(
                 "The Dask frame gave other rows than when it was first read: its files have changed, or it "
                 "draws random numbers. Fix its contents with .persist(), and build the model again."
             )
+
+
+def _bounded(x: Array) -> Array:
+    """With 0 for what is missing, or too large to square."""
+    with np.errstate(all="ignore"):
+        return x if x @ x < 1e280 else np.where(abs(x) < 1e140, x, 0)
+
+
+def _bits(values: pd.Series) -> Array:
+    if isinstance(values.dtype, np.dtype) and values.dtype.kind in "iub":
+        return values.to_numpy().astype(np.int64, copy=False).view(np.uint64)
+    codes, distinct = pd.factorize(values, use_na_sentinel=False)
+    return pd.util.hash_pandas_object(distinct, categorize=False).to_numpy()[codes]

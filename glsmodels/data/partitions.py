@@ -109,7 +109,9 @@ class Source(Parts):
     @property
     def origin(self) -> tuple[Any, Any]:
         """The whole Dask frame, and its subset if it has one."""
-        return self._data, self._data[SUBSET] if SUBSET in self._data.columns else None
+        if SUBSET not in self._data.columns:
+            return self._data, None
+        return self._data.drop(columns=SUBSET), self._data[SUBSET]
 
     @property
     def tasks(self) -> list[Any]:

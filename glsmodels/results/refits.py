@@ -149,7 +149,8 @@ class Refits(Base):
 
     def _require_fixed_design(self, purpose: str) -> None:
         self._fit.data.whole(purpose)
-        if getattr(self.model._design, "response_lags", None):
+        designs = getattr(self.model._design, "designs", [self.model._design])  # a system has several
+        if any(design.formula and design.response_lags for design in designs):
             raise OptionError(
                 f"X holds lags of the response, which would change with it, so {purpose} cannot keep the "
                 "design. Use update(data=...) with the new response."
