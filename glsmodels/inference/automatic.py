@@ -56,6 +56,10 @@ class Automatic(Satterthwaite):
         return posterior(nearby) if is_affordable and self._can_move and nearby.is_cheap else None
 
     @property
+    def _integrates_all(self) -> bool:
+        return (self.is_dynamic or not self._is_regular) and self.posterior is not None
+
+    @property
     def _given_df(self) -> float:
         return np.inf if self.fit.covariance.is_exact else self.fit.df_resid
 
@@ -78,7 +82,7 @@ class Automatic(Satterthwaite):
 
     def _sorted(self, u: Array, df: Array | None = None) -> tuple[Array, Array]:
         """Which rows are integrated, and the df of the others."""
-        if not self._is_regular and self.posterior:
+        if self._integrates_all:
             return np.ones(len(u), bool), np.full(len(u), np.inf)
         is_rough = self._is_rough(u, df := self.df(u) if df is None else df)
         is_mixed = is_rough & bool(is_rough.any() and self.posterior)
@@ -107,8 +111,7 @@ class Automatic(Satterthwaite):
         return self._mixture(df, is_mixed, sd, [(none, u[is_mixed], none)] * len(self.posterior.points))
 
     def predictive(self, predictand: Predictand, sd: Array) -> Reference:
-        is_integrated = not self._is_regular and self.posterior
-        own_df = None if is_integrated else self.predictive_df(predictand)
+        own_df = None if self._integrates_all else self.predictive_df(predictand)
         is_mixed, df = self._sorted(predictand.rows, own_df)
         is_mixed &= sd > 1e-6 * np.nanmax(sd, initial=0)
         if not (is_mixed.any() and self.posterior):
@@ -121,7 +124,7 @@ class Automatic(Satterthwaite):
         if q == 1:
             reference = self.reference(axes)
             return wald, float(reference.df[0]), float(reference.pvalue(np.sqrt([wald]))[0])
-        if self._is_regular or not self.posterior:
+        if not self._integrates_all:
             # The axes of the hypothesis whose variances are most and least certain: no unit has a say.
             changes = axes @ self.spread.slopes @ axes.T
             axes = np.linalg.eigh((changes @ changes).sum(axis=0))[1].T @ axes

@@ -1,6 +1,8 @@
 """Likelihood-ratio tests between fits."""
 
+from collections import Counter
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -10,6 +12,9 @@ from ..estimation.fit import Fit
 from ..estimation.sample import Sample
 from ..linalg.arrays import Array
 from ..linalg.lstsq import independent_columns, triangle
+from ..sigma.covariance import Covariance
+from ..sigma.families.effects import RandomEffects
+from ..sigma.structure import Structure
 from .distributions import chi2_pvalue
 from .panels import lies_within
 
@@ -27,7 +32,7 @@ def _digest(sample: Sample) -> Array:
     return np.array([pd.util.hash_array(pd.util.hash_array(column) ^ labels).sum() for column in sample.z.T])
 
 
-def _alignment(first: Fit, other: Fit) -> Array | None:
+def alignment(first: Fit, other: Fit) -> Array | None:
     """The other fit's position of each of the first one's rows, if both are in memory."""
     a, b = first.data, other.data
     if a.nobs != b.nobs:
@@ -68,7 +73,7 @@ def _is_looser(a: Fit, b: Fit) -> bool:
 
 def mean_relation(a: Fit, b: Fit) -> tuple[bool, bool, bool]:
     """Whether two fits have the same X, whether a's columns lie in b's span, and the reverse."""
-    positions = _alignment(a, b)
+    positions = alignment(a, b)
     is_alike = _is_treated_alike(a, b)
     if positions is None:
         left, right = (set(_digests(fit)[:-1].tolist()) for fit in (a, b))
@@ -97,13 +102,53 @@ def likelihood_ratios(fits: Sequence[Fit], relations: Sequence[tuple[bool, bool,
         columns=["parameters", "llf", "aic", "bic"],
     )
     table.insert(0, "method", "reml" if is_restricted else "ml")
-    tests = [(np.nan, np.nan, np.nan)]
-    for extra, gain, (_, grows, shrinks) in zip(
-        np.diff(table["parameters"]), np.diff(table["llf"]), relations
-    ):
-        statistic = 2 * gain * np.sign(extra)
+    tests: list[tuple] = [(np.nan, np.nan, np.nan, "")]
+    for pair, gain, (_, grows, shrinks) in zip(pairwise(fits), np.diff(table["llf"]), relations):
+        extra = pair[1].parameter_count - pair[0].parameter_count
+        statistic, (small, large) = 2 * gain * np.sign(extra), pair if extra > 0 else pair[::-1]
         is_nested = extra != 0 and (grows if extra > 0 else shrinks) and statistic > -1e-4
-        statistic = max(statistic, 0.0)
-        tests.append((statistic, abs(extra), chi2_pvalue(statistic, abs(extra))) if is_nested else tests[0])
-    table[["statistic", "df", "pvalue"]] = np.array(tests)
-    return table
+        tests.append(_test(max(statistic, 0.0), small, large) if is_nested else tests[0])
+    return table.join(pd.DataFrame(tests, columns=["statistic", "df", "pvalue", "reference"]))
+
+
+def _test(statistic: float, small: Fit, large: Fit) -> tuple[float, float, float, str]:
+    """χ²; or, where one variance is tested at zero, its even mixture with the χ² of one df less."""
+    df = large.parameter_count - small.parameter_count
+    pvalue, own, wider = (
+        chi2_pvalue(statistic, df),
+        _variances(small.covariance),
+        _variances(large.covariance),
+    )
+    added = list((wider - own).elements())
+    # A random effect brings its covariances; any other parameter of a term at zero would not be identified.
+    count = large.parameter_count - large.rank - (small.parameter_count - small.rank)
+    if own - wider or len(added) != 1 or not (count == 1 or added[0][0] == "effect"):
+        return statistic, df, pvalue, f"chi2({df})"
+    lesser = chi2_pvalue(statistic, df - 1) if df > 1 else float(statistic < 1e-8)
+    return statistic, df, (pvalue + lesser) / 2, f"chi2({df - 1}, {df}) mixture"
+
+
+def _variances(covariance: Covariance) -> Counter[tuple[str, ...]]:
+    """The parts of Σ that can each be zero, by their kind. A nugget, or Pagel's λ, brings a noise."""
+    found: Counter[tuple[str, ...]] = Counter()
+    leaves = covariance.leaves
+    for term in {tuple(leaves[i].part for i in term.leaves): term for term in covariance.terms}.values():
+        kernels = [leaves[i].structure for i in term.kernels]
+        if effects := [own for own in kernels if isinstance(own, RandomEffects)]:
+            found.update(("effect", effects[0].grouping, name) for name in effects[0].names)
+            continue
+        found[
+            tuple(sorted(type(own).__name__ for own in kernels)) or ("exact" if term.is_exact else "noise",)
+        ] += 1
+        found["noise",] += sum(_inner_shares(leaves[i].structure) for i in term.leaves)
+    return found
+
+
+def _inner_shares(structure: Structure) -> int:
+    """How many parameters may lie on a boundary, and are not fixed on it."""
+    with np.errstate(divide="ignore"):
+        return sum(
+            (value := getattr(structure, name)) is None or bool(np.isfinite(own.link.theta(value)).all())
+            for name, own in structure.parameters().items()
+            if np.isinf(own.edges).any()
+        )

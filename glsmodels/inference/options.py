@@ -1,6 +1,6 @@
 """The options of a fit that bear on its tests alone."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,6 +11,7 @@ from ..errors import DataError, OptionError, choose
 from ..estimation.fit import Fit
 from ..linalg.arrays import Array
 from .automatic import Automatic
+from .dynamic import allow_for_lags, check_lags
 from .sandwich import KEYWORDS, check_keywords, sandwich
 from .satterthwaite import KenwardRoger, Satterthwaite
 from .uncertainty import Asymptotic, KnappHartung, Supplied, Uncertainty
@@ -52,12 +53,16 @@ class Options:
         if self.df == "kenward-roger" and not is_restricted:
             raise OptionError("df='kenward-roger' needs method='reml' and cov_type='nonrobust'.")
 
-    def uncertainty(self, fit: Fit) -> Uncertainty:
-        """The covariance of β̂ and the distribution of its tests."""
+    def uncertainty(self, fit: Fit, lagged: Sequence[str] = ()) -> Uncertainty:
+        """The covariance of β̂ and the distribution of its tests. The `lagged` columns are responses."""
+        if is_dynamic := bool(lagged and fit.covariance.kernels and fit.is_optimised):
+            check_lags(fit, lagged, self.cov_type)
         own = self._by_df(fit)
-        if self.use_t is None or self.use_t != np.isinf(own.fixed_df):
-            return own
-        return replace(self, df="residual")._by_df(fit) if self.use_t else Asymptotic(own)
+        if self.use_t and np.isinf(own.fixed_df):
+            own = replace(self, df="residual")._by_df(fit)
+        if is_dynamic and self.cov_type == "nonrobust" and fit.method != "two-step":
+            allow_for_lags(own)
+        return own if self.use_t in (None, True) else Asymptotic(own)
 
     def _by_df(self, fit: Fit) -> Uncertainty:
         chosen = {"residual": fit.df_resid, "normal": np.inf}.get(self.df)
@@ -78,9 +83,12 @@ class Options:
 
     def for_test(self, own: Uncertainty, cov_p: Array | None, use_t: bool | None) -> Uncertainty:
         """The fit's uncertainty, with what one test asks to have otherwise."""
-        if use_t is not None and use_t == np.isinf(own.fixed_df):
-            df = "auto" if self.df == "normal" else self.df
-            own = replace(self, df=df, use_t=use_t).uncertainty(own.fit)
+        if use_t and np.isinf(own.fixed_df):
+            with_t = replace(self, df="auto" if self.df == "normal" else self.df, use_t=True)
+            own, cov = with_t.uncertainty(own.fit), own.cov
+            own.cov = cov
+        elif use_t is not None and not use_t:
+            own = Asymptotic(own)
         if cov_p is None:
             return own
         design = own.fit.solution.design

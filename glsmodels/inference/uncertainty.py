@@ -30,6 +30,9 @@ class Predictand(Protocol):
 class Uncertainty:
     """A covariance, with the same degrees of freedom for every test."""
 
+    #: Whether X holds earlier responses, so that β̂ moves with θ̂ however many rows there are.
+    is_dynamic = False
+
     def __init__(self, fit: Fit, df: float, cov: Array | None = None) -> None:
         self.fit, self.fixed_df, self._cov = fit, df, cov
 
