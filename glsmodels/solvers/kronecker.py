@@ -186,9 +186,11 @@ class _ManyOnOneAxis(Whole):
 def on_grid(problem: Problem) -> Solver | None:
     """The Kronecker form, if no two rows share a cell and it is quicker than dense blocks."""
     n = len(problem.rows)
-    # Dense blocks take a product of matrices for each parameter, and the grid's derivatives do not.
-    effort = max(1, problem.covariance.freedom / FEW_PARAMETERS) if len(problem.covariance.terms) == 1 else 1
-    if effort * np.power(problem.sizes, 3.0).sum() < FIXED_COST + CELL_COST * n:
+    is_sum = len(problem.covariance.terms) > 1
+    # Dense blocks take a product of matrices for each parameter, and a grid without noise does not.
+    effort = 1 if is_sum else max(1, problem.covariance.freedom / FEW_PARAMETERS)
+    setup = FIXED_COST * (20 if is_sum else 1)  # noise takes eigendecompositions
+    if effort * np.power(problem.sizes, 3.0).sum() < setup + CELL_COST * n:
         return None
     if any(isinstance(form, Effects) for form in problem.forms.values()):
         return None
@@ -202,7 +204,7 @@ def on_grid(problem: Problem) -> Solver | None:
     holes = cells - counts
     in_blocks = np.power(counts[holes > 0], 3.0).sum() + cells**3 * (holes == 0).any()  # full ones are alike
     if (
-        2 * (holes**3).sum() + CELL_COST * grid.size + FIXED_COST > effort * in_blocks
+        2 * (holes**3).sum() + CELL_COST * grid.size + setup > effort * in_blocks
         or np.bincount(grid.cell).max() > 1
     ):
         return None
