@@ -35,25 +35,30 @@ class _Step:
     def size(self) -> float:
         return float(abs(self.move).max(initial=0))
 
-    @property
-    def is_last(self) -> bool:
+    def is_last(self, last: "_Step | None") -> bool:
         """Whether taking it leaves an error of about 1e-7 in θ."""
-        return abs(self.gain) < 1e-12 or (self.size < (3e-4 if self.is_newton else 1e-6) and self.gain < 0.1)
+        if self.is_newton or not last:
+            is_small = self.size < (3e-4 if self.is_newton else 1e-7)
+        else:  # the steps shrink by a steady factor, at best
+            is_small = self.size < 1e-4 and self.size**2 < 3e-7 * (last.size - self.size)
+        return abs(self.gain) < 1e-12 or (is_small and self.gain < 0.1)
 
 
 def descend(surface: Surface, theta: Array, rough: bool = False, known: Sequence[Point] = ()) -> Point:
     """The local minimum below θ. A `rough` run stops early, as does one that nears a `known` minimum."""
-    point, radius, stalls = surface.at(theta), 2.0, 0
+    point, radius, stalls, is_final = surface.at(theta), 2.0, 0, False
     last: _Step | None = None
     for iteration in range(1, MOST_ITERATIONS + 1):
         free = surface.space.free(point.theta)
         last = last if last and np.array_equal(last.free, free) else None
         try:
-            step = _propose(surface, point, free, radius, last, is_final=iteration > PATIENCE)
+            step = _propose(surface, point, free, radius, last, is_final or iteration > PATIENCE)
         except LinAlgError:
             return point if rough else replace(_simplex(surface, point), iterations=iteration)
+        # The observed information costs about an iteration for each parameter.
+        is_final |= iteration > len(free) + 1 and last is not None and 0.1 > step.size > 0.4 * last.size
 
-        if not (abs(step.gain) < 2e-3 if rough else step.is_last):
+        if not (abs(step.gain) < 2e-3 if rough else step.is_last(last)):
             trial, length = _line_search(surface, point, step)
             stalls = stalls + 1 if length < 0.02 or point.value - trial.value < 100 * surface.noise else 0
             if length and stalls < 4:
@@ -90,7 +95,11 @@ def _propose(
 
 
 def _line_search(surface: Surface, point: Point, step: _Step) -> tuple[Point, float]:
-    length, slack = 1.0, surface.noise if step.gain < 100 * surface.noise else 0
+    # A short step that promises next to nothing is taken on trust, as rounding may hide its gain.
+    length, slack = (
+        1.0,
+        1e-5 if step.gain < 1e-5 and step.size < 1e-2 else surface.noise * (step.gain < 100 * surface.noise),
+    )
     while length > 1e-4:
         trial = surface.at(moved(point.theta, step.free, length * step.move))
         if trial.value <= point.value - 1e-3 * length * step.gain + slack:

@@ -61,7 +61,8 @@ def _best(optima: list[Point]) -> Point:
             "Σ is not positive definite at any starting value. Check for rows that repeat one another, "
             "add a nugget or + Identity(), or pass start=."
         )
-    return min(optima, key=lambda point: point.value - 1e-4 * point.converged)
+    # Of equals, one inside shows that a parameter is not identified, where one on an edge would hide it.
+    return min(optima, key=lambda p: p.value - 1e-4 * p.converged + 1e-7 * np.isinf(p.theta).sum())
 
 
 def _variances(surface: Surface) -> list[int]:

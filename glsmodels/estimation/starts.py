@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -66,6 +67,11 @@ def grid_starts(surface: Surface, start: Array, rival: float = np.inf) -> list[A
     """The grid's local minima, then its other best points, if they may lead below a `rival` deviance."""
     space, nobs = surface.space, surface.likelihood.nobs
     tried = [i for i, tries in enumerate(space.tries) if len(tries)]
+    margin = 12 + nobs / 50
+    if len(tried) == 1 and space.searches <= 2:
+        levels = np.sort(space.tries[tried[0]]) + (start - space.start)[tried[0]]
+        if found := dips(surface, start, tried[0], levels, margin):
+            return found[:3]
     sizes = [len(space.tries[i]) for i in tried]
     if math.prod(sizes) <= GRID_POINTS:
         cells = np.array(list(itertools.product(*map(range, sizes))), np.intp)
@@ -83,26 +89,48 @@ def grid_starts(surface: Surface, start: Array, rival: float = np.inf) -> list[A
     is_minimum = values <= np.where(adjacent, values, np.inf).min(axis=1)
     is_small = nobs < 200  # the fewer the rows, the bumpier the likelihood
     is_coarse = is_small and len(tried) > 2  # in many dimensions, a grid's values say little
-    has_hope = values < (np.inf if is_coarse else values.min() + 12 + nobs / 50)
+    has_hope = values < (np.inf if is_coarse else values.min() + margin)
     best = [points[i] for i in np.lexsort((values, ~is_minimum)) if has_hope[i]]
     count = max(space.searches, 3 * is_small)
     return best[: count if is_coarse else min(count, (is_minimum & has_hope).sum() + is_small * (count // 4))]
 
 
 def dips(surface: Surface, theta: Array, axis: int, levels: Array, margin: float) -> list[Array]:
-    """The local minima among evenly spaced `levels` of one parameter, the best first."""
-    values = np.array([np.inf, *(surface.along(theta, axis, level).value for level in levels), np.inf])
-    before, here, after = values[:-2], values[1:-1], values[2:]
-    if np.ptp(here) < 1e3 * surface.noise:  # the parameter is not identified, and no edge is its estimate
+    """The local minima among rising `levels` of one parameter, the best first."""
+
+    def value(level: float) -> float:
+        return surface.along(theta, axis, level).value
+
+    seen = [(-np.inf, np.inf), *((level, value(level)) for level in levels.tolist()), (np.inf, np.inf)]
+    values = [own for _, own in seen[1:-1]]
+    if max(values) - min(values) < 1e3 * surface.noise:  # nothing identifies it, and no edge is its estimate
         return [theta]
-    found = np.flatnonzero(
-        (here < before - surface.noise) & (here <= after + surface.noise) & (here < here.min() + margin)
-    )
-    # The vertex of a parabola is worth a step of Newton's method.
-    shift = np.diff(levels, prepend=np.inf) * (before - after) / (2 * (before - 2 * here + after))
-    starts = np.tile(theta, (len(levels), 1))
-    starts[:, axis] = levels + np.where(abs(shift) <= np.ptp(levels[1:3]), shift, 0)
-    return list(starts[found[here[found].argsort()]])
+    brackets = [
+        (before, here, after)
+        for before, here, after in zip(seen, seen[1:], seen[2:])
+        if here[1] < min(before[1] - surface.noise, after[1] + surface.noise, min(values) + margin)
+    ]
+    starts = np.tile(theta, (len(brackets), 1))
+    steps = 8 if len(surface.space.free(surface.space.start)) == 1 else 0
+    starts[:, axis] = [_vertex(value, own, steps) for own in sorted(brackets, key=lambda own: own[1][1])]
+    return list(starts)
+
+
+def _vertex(value: Callable[[float], float], bracket: Sequence[tuple[float, float]], steps: int) -> float:
+    """Close in on a minimum by parabolas. With one parameter, that is cheaper than Newton's first steps."""
+    (low, _), (best, _), (high, _) = seen = list(bracket)
+    for step in range(steps + 1):
+        seen.sort(key=lambda point: point[1])
+        (best, least), (a, first), (b, second) = seen[:3]
+        slope = (first - least) / (a - best)
+        bend = ((second - least) / (b - best) - slope) / (b - a)
+        level = (best + a - slope / bend) / 2 if bend > 0 else best
+        if not (low < level < high and math.isfinite(high - low)):
+            break
+        if step == steps or abs(level - best) < 1e-3:
+            return level
+        seen.append((level, value(level)))
+    return best
 
 
 def variance_dips(surface: Surface, theta: Array, axis: int) -> list[Array]:

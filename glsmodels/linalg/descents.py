@@ -7,8 +7,6 @@ import numpy as np
 from .arrays import Array
 
 MOST_ROUNDS = 40
-#: A descent ends when its next step promises less than this share of the distance to the best value.
-AMBITION = 0.05
 
 
 def descend_together(
@@ -17,13 +15,14 @@ def descend_together(
     free: Array,
     limits: Array,
     tolerance: float,
+    ambition: float = 0.05,
     rival: float = np.inf,
 ) -> tuple[Array, Array]:
     """Minima below `points` within ±`limits`, and their values, by Levenberg and Marquardt's method.
 
     The objective gives values, gradients and Gauss–Newton Hessians, which serve until the steps get small
-    and BFGS takes over. Each point moves in its own `free` coordinates. It stops the sooner, the further it
-    lies above the best one or a `rival` value.
+    and BFGS takes over. Each point moves in its own `free` coordinates. It stops when a step promises
+    less than the `tolerance` plus a share, its `ambition`, of the way down to the best value or a `rival`.
     """
     points, eye = points.copy(), np.eye(points.shape[1])
     values, gradient, hessian = objective(points)
@@ -36,7 +35,7 @@ def descend_together(
         system = hessian * (own[:, None] & own[:, :, None]) + stiffness[:, None] * eye
         move = -np.linalg.solve(system, (own * gradient)[:, :, None])[:, :, 0]
         promise = -np.vecdot(move, gradient) * (1 + damping / 100)
-        going = promise > tolerance + AMBITION * (values[live] - min(rival, values.min()))
+        going = promise > tolerance + ambition * (values[live] - min(rival, values.min()))
         if not going.all():
             live, x, move, gradient, hessian, damping = (
                 a[going] for a in (live, x, move, gradient, hessian, damping)

@@ -151,7 +151,8 @@ class Search:
         free = np.array([self.orders.lattice[order] for order, _ in starts])
         rival = min((value for value, _ in self.best.values()), default=np.inf)
         points = np.array([point for _, point in starts])
-        points, values = descend_together(self._objective, points, free, self.limits, ROUGH, rival)
+        ambition = min(0.05 * max(self.series.df / 500, 1), 0.3)  # the more rows, the fewer plateaus
+        points, values = descend_together(self._objective, points, free, self.limits, ROUGH, ambition, rival)
         improved = {}
         for (order, _), point, value in zip(starts, points, values.tolist()):
             if order == self.top:

@@ -14,7 +14,7 @@ from .arma import ArmaPiece
 from .conditioning import Conditioned, Neighbourhood, Targets, condition_on
 from .factored import OwnFactor
 from .limits import LONG_BLOCK, WIDEST_WINDOW
-from .markov import MarkovPiece
+from .markov import markov_piece
 from .pieces import Piece
 from .windows import Windows
 
@@ -80,4 +80,4 @@ class FirstOrder(Series):
         return self.windows.factor(theta) if self.term.scalings else super().factor(theta)
 
     def pieces(self, z: Array) -> list[Piece]:
-        return self.windows.pieces(z) if self.term.scalings else [MarkovPiece(self, z)]
+        return self.windows.pieces(z) if self.term.scalings else [markov_piece(self, z)]

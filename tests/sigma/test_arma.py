@@ -1,6 +1,5 @@
 """Seasonal and subset ARMA against R's arima, and the likelihoods of series against dense matrices."""
 
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -42,7 +41,7 @@ def test_pieces_have_the_moments_and_derivatives_of_the_dense_matrix(sigma, kind
         -0.3, 0.4, len(sample.covariance.space.start)
     )
     pool = sample.pool()
-    assert {type(piece) for piece in pool.pieces} == {kind}
+    assert all(isinstance(piece, kind) for piece in pool.pieces)
     v = sample.covariance.at(theta).matrix(sample.rows)
     logdet, root = pool.triangle(theta)
     assert logdet == pytest.approx(np.linalg.slogdet(v)[1], abs=2e-7)
