@@ -47,12 +47,8 @@ class StateSpace(Factor):
 
     def _later_information(self, direction: Array) -> Array:
         """What the rows after each one say of its state, along a direction."""
-        n, r = self.gain.shape
-        readout = self.transition[:, 0] / self.sd
-        news = np.zeros((n, r * r, 1))
-        news[:-1] = np.einsum("ni,nj->nij", readout[1:], readout[1:]).reshape(-1, r * r, 1)
-        squared = np.einsum("nij,nkl->nikjl", self.corrected, self.corrected).reshape(n, r * r, r * r)
-        later = _recur(squared, news, transpose=True).reshape(n, r, r)
+        readout = np.roll(self.transition[:, 0] / self.sd, -1, axis=0)  # the first row's is zero
+        later = _gathered(np.roll(self.corrected, -1, axis=0), readout[:, :, None] * readout[:, None])
         return np.einsum("ni,nij,nj->n", direction, later, direction)
 
     def _forecast(self, transition: Array, a: Array, transpose: bool) -> Array:
@@ -66,6 +62,18 @@ class StateSpace(Factor):
         out = np.zeros_like(a)
         out[1:] = np.einsum("nr,nrc->nc", readout, states[:-1])
         return out
+
+
+def _gathered(step: Array, news: Array) -> Array:
+    """Nᵢ = news[i] + step[i]ᵀ Nᵢ₊₁ step[i], from the same recursion in every second row."""
+    pairs, out = len(news) // 2, news.copy()
+    if pairs:
+        steps, first = step[::2].copy(), step[: 2 * pairs : 2]
+        steps[:pairs] = step[1::2] @ first
+        out[: 2 * pairs : 2] += first.mT @ news[1::2] @ first
+        out[::2] = _gathered(steps, out[::2])
+        out[1:-1:2] += step[1:-1:2].mT @ out[2::2] @ step[1:-1:2]
+    return out
 
 
 def _recur(transition: Array, inputs: Array, transpose: bool) -> Array:

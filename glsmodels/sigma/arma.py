@@ -6,13 +6,19 @@ from typing import Any
 
 import numpy as np
 
+from ..errors import require_memory
 from ..linalg.arrays import Array
-from ..linalg.banded import Autoregression, Banded, band_cholesky, symmetric_times
+from ..linalg.banded import Autoregression, Banded, band_cholesky, filled_bands, symmetric_times
 from ..linalg.factor import Composed, Factor
 from ..linalg.grouping import renumber, representatives
 from ..linalg.polynomials import Onset, step_down, taps
 from ..linalg.statespace import StateSpace
 from .parameters import Link
+
+#: The noise of a missing step, in innovation variances. It balances rounding against bias.
+SILENCE = 3e7
+#: Filling the gaps pays up to this many steps for each row, and keeps its digits in gaps up to this long.
+SPARSEST, LONGEST_GAP = 4, 60
 
 
 def levinson(partial: Array) -> tuple[Array, Array]:
@@ -103,8 +109,16 @@ class Timeline:
     def grid(self) -> "Grid":
         return Grid(self.gaps, self.starts)
 
+    @property
+    def is_dense(self) -> bool:
+        """Whether the gaps, in whole steps, can be filled."""
+        return bool(self.gaps.max() <= LONGEST_GAP and self.grid.size <= SPARSEST * len(self.gaps))
+
     def state_space(self, transitions: Array, state: Array, noise: Array | None) -> Factor:
         """The factor of a stationary state, given its transitions over the distinct gaps."""
+        require_memory(
+            10 * len(self.gaps) * state.size, "The Kalman filter of this series", "Use lower orders."
+        )
         shocks = (state - transitions @ state @ transitions.mT)[self.distinct[1]]
         shocks[self.starts] = state
         transitions = transitions[self.distinct[1]] * ~self.starts[:, None, None]
@@ -142,12 +156,49 @@ class Grid:
 
 
 class Ansley(Composed):
-    """ARMA series without gaps: the autoregressive filter leaves a moving average, which is banded."""
+    """ARMA series at every step of a grid: the autoregressive filter A leaves a banded matrix, M.
 
-    def __init__(self, ar: Array, ma: Array, grid: Grid) -> None:
-        self.filter = grid.filter(ar)
-        self.root = Banded(band_cholesky(grid.bands(filtered_covariances(ar, ma))))
+    M = M₀ + A·N·Aᵀ, with M₀ from `filtered_covariances` and N the `noise` of the rows, if any. A step without
+    a row has so much noise that it tells nothing, which costs about seven digits.
+    """
+
+    def __init__(
+        self, ar: Array, covariances: Array, grid: Grid, noise: Array | None = None, silence: float = SILENCE
+    ) -> None:
+        self.filter, self.signal, self.noise = grid.filter(ar), grid.bands(covariances), np.zeros(grid.size)
+        bands, offset = self.signal, 0.0
+        if noise is not None:
+            loudest = silence * (covariances[0, -1] + noise.max())
+            self.noise += loudest
+            self.noise[grid.place], bands, offset = noise, bands.copy(), grid.missing * np.log(loudest)
+            for j in filled_bands(self.filter):
+                bands[: len(ar) + 1 - j, j:] += (self.filter[j:] * (self.filter[j] * self.noise))[
+                    :, : grid.size - j
+                ]
+        self.root = Banded(band_cholesky(bands))
         super().__init__(Autoregression(self.filter), self.root)
+        self.logdet -= offset
 
     def precision_diagonal(self) -> Array:
         return (self.filter * symmetric_times(self.root.precision_bands(), self.filter)).sum(axis=0)
+
+
+class Observed(Factor):
+    """The rows at `place` of a factor whose other rows tell nothing."""
+
+    def __init__(self, whole: Factor, place: Array) -> None:
+        self.whole, self.place, self.size, self.logdet = whole, place, len(place), whole.logdet
+
+    def whiten(self, a: Array, transpose: bool = False) -> Array:
+        return self.whole.whiten(self._spread(a), transpose)[self.place]
+
+    def color(self, a: Array, transpose: bool = False) -> Array:
+        return self.whole.color(self._spread(a), transpose)[self.place]
+
+    def precision_diagonal(self) -> Array:
+        return self.whole.precision_diagonal()[self.place]
+
+    def _spread(self, a: Array) -> Array:
+        out = np.zeros((self.whole.size, a.shape[1]), order="F")
+        out[self.place] = a
+        return out

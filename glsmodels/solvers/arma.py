@@ -1,45 +1,25 @@
 """The likelihood of ARMA series, with noise and gaps, from one banded factor.
 
-After the autoregressive filter A, the covariance is M = M₀ + A·N·Aᵀ, with M₀ that of a moving average and N
-the noise. A step without a row is given one, with so much noise that it tells nothing. The gradient needs
-only the bands of M⁻¹, whatever the number of parameters.
+In the notation of `Ansley`, the gradient needs only the bands of M⁻¹, whatever the number of parameters.
 """
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from ..linalg.arrays import Array
-from ..linalg.banded import Banded, band_cholesky, band_multiply, band_solve, filled_bands, symmetric_times
+from ..linalg.banded import band_multiply, band_solve, symmetric_times
 from ..linalg.differences import slopes
 from ..linalg.lstsq import triangle
-from ..sigma.arma import filtered_covariances
+from ..sigma.arma import SILENCE, Ansley, filtered_covariances
 from .factored import OwnFactor
 from .pieces import Expansion, Piece, Request
-
-#: The noise of a missing step, in innovation variances. It balances rounding against bias.
-SILENCE = 3e7
-
-
-@dataclass(frozen=True)
-class _Factor:
-    """The bands of A and of M₀, the noise at each step, and the root of M."""
-
-    filter: Array
-    signal: Array
-    noise: Array
-    root: Banded
-    logdet: float
-
-    def whiten(self, a: Array) -> Array:
-        return self.root.whiten(band_multiply(self.filter, a))
 
 
 class ArmaPiece(Piece):
     """The data have a row for every step. A missing one repeats the row before, to keep the bias small."""
 
-    _last: tuple[bytes, Array, _Factor, Array] | None = None
+    _last: tuple[bytes, Array, Ansley, Array] | None = None
 
     def __init__(self, solver: OwnFactor, z: Array) -> None:
         self.covariance, self.term, self.leaf = solver.covariance, solver.term, solver.leaf
@@ -67,21 +47,11 @@ class ArmaPiece(Piece):
     def _noise(self, theta: Array) -> Array:
         return self.covariance.at(theta).variance(self.rows, self.others)
 
-    def _factor(self, theta: Array, silence: float = SILENCE) -> _Factor:
-        coefficients, grid = self._coefficients(theta), self.grid
-        table, ar = self._table(coefficients), grid.filter(coefficients[: self.p])
-        bands = signal = grid.bands(table)
-        noise, offset = np.zeros(grid.size), 0.0
-        if self.is_noisy:
-            own = self._noise(theta)
-            noise += silence * (table[0, -1] + own.max())
-            offset, noise[grid.place], bands = grid.missing * np.log(noise[0]), own, signal.copy()
-            for j in filled_bands(ar):
-                bands[: len(ar) - j, j:] += (ar[j:] * (ar[j] * noise))[:, : grid.size - j]
-        root = Banded(band_cholesky(bands))
-        return _Factor(ar, signal, noise, root, root.logdet - offset)
+    def _factor(self, theta: Array, silence: float = SILENCE) -> Ansley:
+        coefficients, noise = self._coefficients(theta), self._noise(theta) if self.is_noisy else None
+        return Ansley(coefficients[: self.p], self._table(coefficients), self.grid, noise, silence)
 
-    def _at(self, theta: Array) -> tuple[_Factor, Array]:
+    def _at(self, theta: Array) -> tuple[Ansley, Array]:
         last = self._last
         if last is None or last[0] != theta.tobytes() or last[1] is not self.data[0]:
             factor = self._factor(theta)
@@ -97,7 +67,7 @@ class ArmaPiece(Piece):
         if not self.grid.missing:
             return super().triangle(theta)
         factor, whitened = self._at(theta)
-        solved = band_multiply(factor.filter, factor.root.whiten(whitened, transpose=True), transpose=True)
+        solved = factor.whiten(whitened, transpose=True)
         solved[self.grid.place] = 0
         filled = self.data[0] - factor.noise[:, None] * solved
         logdet = 2 * factor.logdet - self._factor(theta, SILENCE / 2).logdet  # the bias goes as 1 / silence

@@ -18,19 +18,13 @@ from .markov import markov_piece
 from .pieces import Piece
 from .windows import Windows
 
-#: Filling the gaps pays up to this many steps for each row,
-SPARSEST = 4
-#: and keeps its digits in gaps up to this long.
-LONGEST_GAP = 50
-
 
 class Series(OwnFactor):
     """A chain, perhaps with noise. Without it, new rows depend on a few rows on either side."""
 
     def pieces(self, z: Array) -> list[Piece]:
-        line = self.layout
         is_filtered = isinstance(self.problem.forms[self.leaf], Filtered) and not self.term.scalings
-        if is_filtered and line.gaps.max() <= LONGEST_GAP and line.grid.size <= SPARSEST * len(z):
+        if is_filtered and self.layout.is_dense:
             return [ArmaPiece(self, z)]
         return super().pieces(z)
 
@@ -39,6 +33,9 @@ class Series(OwnFactor):
             reach = self.covariance.at(targets.thetas[0]).form(self.leaf).reach
             if reach < min(len(self.rows) / 8, WIDEST_WINDOW):
                 return condition_on(self._within(reach, targets), targets)
+        # Whitening a new row's covariances costs a small share of the smoother, which is cubic in the state.
+        if len(targets.informed) <= 5 * self.problem.forms[self.leaf].order ** 2:
+            return condition_on(self.neighbourhoods(targets), targets)
         return super().condition(targets)
 
     def _within(self, reach: int, targets: Targets) -> Iterator[Neighbourhood]:

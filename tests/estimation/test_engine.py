@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 import glsmodels as gm
 from benchmarks import workloads
 from glsmodels.estimation import newton, progress, search
+from glsmodels.solvers import limits
 from glsmodels.testing import check_structure
 
 from ..catalogue import GROUPED, STRUCTURES, fitted, frame, public
@@ -27,8 +28,9 @@ def test_compressed_rows_give_the_likelihood_of_the_full_factor(name):
 
 
 @pytest.mark.parametrize("name", ["unstructured", "toeplitz", "ar1-groups", "symmetry", "nested"])
-def test_compressed_gradients(name):
-    check_structure(STRUCTURES[name], frame(520, 2, kept=0.99))
+def test_compressed_gradients(name, monkeypatch):
+    monkeypatch.setattr(limits, "MANY_BLOCKS", 100)
+    check_structure(STRUCTURES[name], frame(150, 2, kept=0.99))
 
 
 @pytest.mark.parametrize("make", [workloads.ar1, workloads.panel, workloads.nested])

@@ -11,9 +11,12 @@ from ...linalg.banded import Autoregression
 from ...linalg.dense import SMALLEST_PIVOT
 from ...linalg.factor import Factor
 from ...linalg.grouping import run_starts
-from ..arma import Ansley, Process, Timeline
+from ..arma import Ansley, Observed, Process, Timeline, filtered_covariances
 from ..rows import Rows
 from .entries import Smoothed
+
+#: Beyond this many numbers in the states' covariances, filling the gaps is worth the digits that it costs.
+MOST_STATES = 2_000_000
 
 
 def lag(a: Rows, b: Rows) -> Array:
@@ -23,6 +26,11 @@ def lag(a: Rows, b: Rows) -> Array:
 
 class Chain(Smoothed):
     """A series of unit variance."""
+
+    @property
+    def order(self) -> int:
+        """The size of the state."""
+        return 1
 
     def layout(self, rows: Rows, noisy: bool) -> Timeline:
         return Timeline(
@@ -83,13 +91,24 @@ class Filtered(Chain):
     ar: Array
     ma: Array
 
+    @property
+    def order(self) -> int:
+        return max(len(self.ar), len(self.ma) + 1)
+
     def cov(self, a: Rows, b: Rows) -> Array:
         lags = lag(a, b)
         return Process(self.ar, self.ma).correlations(lags.max()).take(lags, mode="clip")
 
     def factor(self, layout: Timeline, noise: Array | None) -> Factor:
-        if noise is None and not layout.grid.missing:
-            return Ansley(self.ar, self.ma, layout.grid)
+        if noise is None:
+            grid, states = layout.grid, len(layout.gaps) * self.order**2
+            if not grid.missing:
+                return Ansley(self.ar, filtered_covariances(self.ar, self.ma), grid)
+            if states > MOST_STATES and layout.is_dense:
+                whole = Ansley(
+                    self.ar, filtered_covariances(self.ar, self.ma), grid, np.zeros(len(grid.place))
+                )
+                return Observed(whole, grid.place)
         process = Process(self.ar, self.ma)
         return layout.state_space(process.transitions(layout.distinct[0]), process.state, noise)
 
