@@ -6,9 +6,9 @@ from typing import Any, Self
 from .data.equations import SystemDesign
 from .data.evaluator import caller_namespace
 from .data.frames import as_frame
+from .data.partitions import is_partitioned
 from .data.revisions import revised
 from .errors import FormulaError, LimitError, OptionError, choose, within_memory
-from .estimation.partitioned import is_partitioned
 from .estimation.stacked import Stacked
 from .model import Model
 from .results.systems import SystemResults
