@@ -30,6 +30,17 @@ def operand(column: Column, index: pd.Index) -> Any:
     return series if missing is None else series.mask(missing)
 
 
+def numbers_or_operand(column: Column, index: pd.Index) -> Any:
+    """Complete numbers as an array, and any other column as `operand` gives it."""
+    if (
+        column.kind not in ("float", "int", "bool")
+        or column.missing is not None
+        or column.original is not None
+    ):
+        return operand(column, index)
+    return column.values.astype(column.precision) if column.precision else column.values
+
+
 def as_number(value: Any) -> Any:
     """Booleans as 0 and 1."""
     if _kind(value) != "b":

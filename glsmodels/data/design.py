@@ -1,6 +1,7 @@
 """What a formula makes of rows of data."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import chain
 from typing import Any
@@ -21,6 +22,10 @@ from .provided import Categorical
 from .rows import Columns
 from .text import refuse_measurements
 from .variables import Variables
+
+
+class _Implied(Categorical):
+    """Labels that are categories without ``C(...)`` to say so."""
 
 
 class Design(Variables):
@@ -186,7 +191,9 @@ class Design(Variables):
                 value = Categorical(
                     inner.data, contrast, inner.levels if value.levels is None else value.levels
                 )
-            return Categorical(clean(_per_row(value.data, code, size), code), value.contrast, value.levels)
+            if isinstance(value.data, Column) and value.data.values.ndim == 1:
+                return replace(value, data=replace(value.data, name=code))
+            return replace(value, data=clean(_per_row(value.data, code, size), code))
         if not isinstance(value, Column):
             if np.ndim(_per_row(value, code, size)) == 2:
                 return np.asarray(value, float)
@@ -197,14 +204,15 @@ class Design(Variables):
             raise DataError(f"{code} holds dates, which cannot be a term as they are. {date_remedy(value)}")
         if value.kind in ("float", "int"):
             return value.values.astype(float, copy=False).reshape(size, -1)
-        if value.kind == "text" and code not in self.shapes and code != self.response:
-            refuse_measurements(value, code)
-        return Categorical(value, levels=[False, True] if value.kind == "bool" else None)
+        return _Implied(value, levels=[False, True] if value.kind == "bool" else None)
 
     def _learn(self, code: str, value: Array | Categorical) -> None:
         if isinstance(value, Categorical):
             given = value.levels
             self.levels[code] = value.data.used_levels() if given is None else pd.Index(list(given))
+            if value.data.kind == "text" and isinstance(value, _Implied):
+                levels = self.levels[code]
+                refuse_measurements(Column(code, "text", np.arange(len(levels)), levels), code)
             contrast = value.contrast
             if given is None and contrast is not None:
                 every = self._counted.get(self.evaluators[code].expression.parts[1].key, value.data)

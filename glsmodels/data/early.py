@@ -21,7 +21,7 @@ from .evaluator import Evaluator, in_order
 from .expressions import Expression
 from .frames import read
 from .lags import Lag, Ordering
-from .provided import Categorical, diff, is_stateful, lag
+from .provided import Categorical, diff, lag
 from .rows import Rows, agree, as_column, starts_alike
 
 _FAR = 1e30
@@ -76,20 +76,6 @@ def inputs(node: Expression, known: Mapping[str, Any]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name for part in node.parts for name in inputs(part, known)))
 
 
-def is_plain(evaluator: Evaluator) -> bool:
-    """Whether an expression evidently looks at no other row and at no gap, so needs no study."""
-    calls = (node for node in evaluator.expression.walk() if node.role in ("call", "method"))
-    return all(_is_harmless(evaluator, node) for node in calls)
-
-
-def _is_harmless(evaluator: Evaluator, node: Expression) -> bool:
-    function = evaluator.callee(node)
-    if isinstance(function, np.ufunc):
-        return function.nin == 1 and function not in (np.isnan, np.isfinite, np.isnat)
-    is_patsys = getattr(function, "__module__", "").startswith("patsy")
-    return function is Categorical or is_patsys or is_stateful(function)
-
-
 class Study:
     """Finds the early parts of expressions, and computes them on all rows of the data."""
 
@@ -101,6 +87,8 @@ class Study:
         self.found: dict[str, Early | Lag] = {}
         #: The columns whose gaps each early part looks at.
         self._handled: dict[str, set[str]] = {}
+        #: Series that come in another order. They go to their parents as they are, for pandas to align.
+        self._moved: set[str] = set()
 
     def of(self, evaluator: Evaluator) -> None:
         """Study one factor."""
@@ -121,7 +109,7 @@ class Study:
             call = Lag.of(evaluator, own, self.data, self.orderings)
             self._read(call.ordering)
             self._add(node, call.learn(self.rows))
-        elif not is_plain(evaluator) and (early := self._judge(evaluator, names, node is root)):
+        elif early := self._judge(evaluator, names, node is root):
             if not early.is_rowwise:
                 self._require_sigmas_order(early)
             self._add(node, early)
@@ -133,22 +121,26 @@ class Study:
         self.columns.update({str(name): read(self.data, name) for name in ordering.names})
 
     def _judge(self, evaluator: Evaluator, names: tuple[str, ...], is_root: bool) -> Early | None:
-        node, rows = evaluator.expression, Rows({n: self.columns[n] for n in names}, self.data.index)
+        node = evaluator.expression
+        is_own = node.role in ("call", "method") and not evaluator.is_harmless(node)
+        # With a test of x's gaps among its parts, it deals with them itself: np.where(np.isnan(x), 0, x).
+        handled = set(names) & {name for part in names for name in self._handled.get(part, ())}
+        may_be_ordered = is_own or any(part.code in self._moved for part in node.parts)
+        if not (handled or may_be_ordered):
+            return None
+        rows = Rows({name: self.columns[name] for name in names}, self.data.index)
         probe = _probe(rows)
         value = _raw(evaluator, probe)
         if value is not None and not _is_per_row(value, probe):
             return None
-        # With a test of x's gaps among its parts, it deals with them itself: np.where(np.isnan(x), 0, x).
-        handled = set(names) & {name for part in names for name in self._handled.get(part, ())}
-        is_own = node.role in ("call", "method") and not _is_harmless(evaluator, node)
-        if is_own and value is not None:
-            for part in dict.fromkeys(_operands(evaluator, probe)):
-                if _sees_gaps(evaluator, evaluator.of(part), probe, rows):
-                    handled |= set(inputs(part, self.columns))
-        # A Series in another order goes to its parent as it is, which pandas aligns.
-        moved = any(_is_moved(_raw(evaluator.of(part), probe), probe) for part in node.parts)
-        is_ordered = (is_own or moved) and _is_ordered(evaluator, rows.take(~rows.missing))
-        if not (handled or is_ordered) or (_is_moved(value, probe) and not is_root):
+        if _is_moved(value, probe) and not is_root:
+            self._moved.add(node.code)
+            return None
+        for part in dict.fromkeys(_operands(evaluator, probe) if is_own and value is not None else ()):
+            if _sees_gaps(evaluator, evaluator.of(part), probe, rows):
+                handled |= set(inputs(part, self.columns))
+        is_ordered = may_be_ordered and _is_ordered(evaluator, rows.take(~rows.missing))
+        if not (handled or is_ordered):
             return None
         self._handled[node.code] = handled
         gappy = Rows({n: _punched(c) if n in handled else c for n, c in probe.columns.items()}, probe.index)

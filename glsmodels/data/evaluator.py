@@ -8,7 +8,7 @@ import builtins
 import importlib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from types import ModuleType
 from typing import Any
 
@@ -17,7 +17,7 @@ import pandas as pd
 import patsy
 
 from ..errors import FormulaError, GLSError
-from .arithmetic import exactly, operand, widened
+from .arithmetic import exactly, numbers_or_operand, operand, widened
 from .expressions import Expression
 from .provided import PROVIDED, REPLACED, Categorical, is_stateful
 from .rows import Columns
@@ -80,17 +80,44 @@ class Evaluator:
             return getattr(module, node.name, None)
         return None
 
+    def is_harmless(self, call: Expression) -> bool:
+        """Whether a call is known to look at no other row and at no gap."""
+        function = self.callee(call)
+        if isinstance(function, np.ufunc):
+            return function.nin == 1 and function not in (np.isnan, np.isfinite, np.isnat)
+        is_patsys = getattr(function, "__module__", "").startswith("patsy")
+        return function is Categorical or is_patsys or is_stateful(function)
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether all its calls are harmless, so that it needs no study."""
+        nodes = self.expression.walk() if self.expression.parts else ()
+        return all(self.is_harmless(node) for node in nodes if node.role in ("call", "method"))
+
+    @cached_property
+    def _takes_arrays(self) -> bool:
+        """Whether NumPy, which is much quicker on few rows, gives numbers what pandas would."""
+        roles = {node.role for node in self.expression.walk()}
+        is_logical = "&" in self.expression.code or "|" in self.expression.code
+        return (
+            self.is_plain and roles.isdisjoint(("other", "subscript")) and not (is_logical or self.functions)
+        )
+
     def _named(self, node: Expression) -> Any:
         own = self.functions if node.role == "function" else self.constants
         return own.get(node.name, PROVIDED.get(node.name, getattr(builtins, node.name, None)))
 
     def _value(self, node: Expression, columns: Columns, index: pd.Index) -> Any:
         if node.role != "function" and node.key in columns:
-            return operand(columns[node.key], index)
+            return (numbers_or_operand if self._takes_arrays else operand)(columns[node.key], index)
         if node.role in ("variable", "function"):
             return self._named(node)
         if node.code in self.memory and not hasattr(self.memory[node.code], "memorize_chunk"):
             return self.memory[node.code]
+        if node.is_plain_category and node.parts[1].key in columns and self.callee(node) is Categorical:
+            settings = [self._value(part, columns, index) for part in node.parts[2:]]
+            args, kwargs = node.apply(columns[node.parts[1].key], *settings)
+            return Categorical(*args, **kwargs)
         values = [self._value(part, columns, index) for part in node.parts]
         if node.role in ("call", "method"):
             value = self._call(node, values, columns, index)
@@ -157,8 +184,8 @@ def _invoke(node: Expression, head: Any, *values: Any) -> Any:
 
 
 def _known(value: Any, size: int) -> Any:
-    has_gaps = isinstance(value, pd.Series) and len(value) == size and value.hasnans
-    return value.dropna() if has_gaps else value
+    is_column = isinstance(value, pd.Series | np.ndarray) and value.shape == (size,)
+    return value[~gaps] if is_column and (gaps := pd.isna(value)).any() else value
 
 
 def _has_index(value: Any, index: pd.Index) -> bool:

@@ -1,6 +1,7 @@
 """The Python expressions inside a formula, as trees whose nodes are evaluated one by one."""
 
 import ast
+import keyword
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
@@ -77,6 +78,8 @@ class Expression:
 @lru_cache(maxsize=4096)
 def compile_expression(code: str) -> Expression:
     """Compile one factor; raises `SyntaxError` if it is not Python."""
+    if code.isascii() and code.isidentifier() and not keyword.iskeyword(code):
+        return Expression(code, "variable", code)
     tree = ast.parse(code, mode="eval").body
     if isinstance(tree, ast.BinOp) and isinstance(tree.op, ast.BitOr):
         raise FormulaError(

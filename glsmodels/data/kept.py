@@ -23,6 +23,8 @@ class KeptFrame(pd.DataFrame):
     #: The copies of the fit whose frame this one was made from.
     inherited: Any = None
     is_keeping = False
+    #: The user's own frame, until the model has been read: pandas takes columns from a subclass slowly.
+    origin: Any = None
     #: Whether it still has the columns that are not in use.
     is_whole = True
 
@@ -32,7 +34,7 @@ class KeptFrame(pd.DataFrame):
         if isinstance(data, KeptFrame) and data.is_keeping:
             return data
         frame = cls(data, copy=False)
-        frame.copies, frame.inherited = {}, {}
+        frame.copies, frame.inherited, frame.origin = {}, {}, data
         if isinstance(data, KeptFrame):
             frame.inherited, frame.is_whole = data.inherited | data.copies, data.is_whole
         return frame if has_labels(data) else unlabelled(frame)
@@ -51,7 +53,7 @@ class KeptFrame(pd.DataFrame):
         try:
             yield self
         finally:
-            self.is_keeping = before
+            self.is_keeping, self.origin = before, self.origin if before else None
 
     def plain(self) -> pd.DataFrame:
         """An ordinary frame, with the fit's own values in the columns in use."""
@@ -88,7 +90,7 @@ def _read(data: KeptFrame, name: Hashable) -> Column:
                 f"A fit that was pickled or saved keeps only the columns that it uses, and {name!r} is not "
                 "among them. Pass its values in place of its name."
             )
-        column = _read_afresh(data, name)
+        column = _read_afresh(data if data.origin is None else data.origin, name)
     if data.is_keeping:
         data.copies[name] = column
     return column

@@ -10,7 +10,7 @@ import pandas as pd
 
 from ..errors import FormulaError
 from .columns import Column, any_missing, clean
-from .early import Early, Study, inputs, is_plain
+from .early import Early, Study, inputs
 from .evaluator import Evaluator
 from .expressions import Expression
 from .formula import quote
@@ -83,7 +83,7 @@ class Variables:
     @property
     def needs_study(self) -> bool:
         """Whether some expression may look at other rows or at gaps, and `study` has yet to say."""
-        return not self._is_studied and not all(map(is_plain, self.evaluators.values()))
+        return not self._is_studied and not all(own.is_plain for own in self.evaluators.values())
 
     def study(self, data: pd.DataFrame, structures: Sequence[Any] | None = None) -> dict[str, Column]:
         """Find the early parts of the formula. Σ's `structures` say how rows follow each other.

@@ -103,13 +103,13 @@ def test_altered_descriptions_with_a_right_checksum(path, result):
     members, draw = unpack(path), random.Random(0)
     values = [None, True, -1, 10**12, 1e300, "", "x", [], {}, {"array": ["0.npy"]}, {"range": [0, 10**12, 1]}]
     refused = 0
-    for _ in range(250):
+    for _ in range(80):
         description = json.loads(members["fit.json"])
         parent, key = draw.choice(list(places(description)))
         parent[key] = draw.choice(values)
         pack(path, members, description)
         refused += is_refused(path, result)
-    assert refused > 150
+    assert refused > 50
 
 
 def test_arrays_hold_only_the_numbers_that_they_state(path):

@@ -29,7 +29,7 @@ def reloaded(tmp_path, monkeypatch):
         yield reload
 
 
-def assert_same(loaded, result, new=None, **options):
+def assert_same(loaded, result, new=None):
     assert type(loaded) is type(result)
     assert repr(loaded) == repr(result)
     assert str(loaded.summary()) == str(result.summary())
@@ -39,14 +39,16 @@ def assert_same(loaded, result, new=None, **options):
     if hasattr(result.resid, "index"):
         pd.testing.assert_index_equal(loaded.resid.index, result.resid.index, exact=False)
     if new is not None:
-        assert_allclose(loaded.predict(new, **options), result.predict(new, **options), 1e-7)
+        assert_allclose(loaded.predict(new), result.predict(new), 1e-7)
 
 
 @pytest.mark.parametrize("name", STRUCTURES)
 def test_every_structure(reloaded, name):
     result = fitted(name)
     loaded = reloaded(result, [DampedCycle, VarLinear])
-    assert_same(loaded, result, frame()[:3].assign(t=lambda d: d["t"] + 500), conditional=True)
+    new = frame()[:3].assign(t=lambda d: d["t"] + 500)
+    assert_allclose(loaded.sigma_params, result.sigma_params, 1e-7, 1e-12)
+    assert_allclose(loaded.predict(new, conditional=True), result.predict(new, conditional=True), 1e-7)
 
 
 def gappy():
