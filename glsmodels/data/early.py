@@ -43,7 +43,7 @@ class Early:
         return self.inputs
 
     def __call__(self, rows: Rows, fitted: Rows | None = None) -> Column:
-        if fitted is not None and self.is_ordered:
+        if fitted is not None and not self.is_rowwise:
             self._require_history(rows, fitted)
         code, sources = self.evaluator.expression.code, [rows.columns[name] for name in self.inputs]
         column = as_column(self.evaluator(rows.columns, rows.index), code, len(rows.index))
@@ -59,14 +59,21 @@ class Early:
         size = len(fitted.index)
         if len(rows.index) >= size and starts_alike(rows, fitted, self.inputs):
             return
-        whole = fitted.columns[self.evaluator.expression.code]
-        for start in {1, size // 3, size // 2, size - 1}:
-            tail = _attempt(self.evaluator, fitted.take(slice(start, None)))
-            if tail is None or not (agree(tail, whole[start:]) | any_missing([tail], len(tail))).all():
-                raise FormulaError(
-                    f"In a row, {whole.name} depends on the other rows, so it cannot be computed for new "
-                    "rows alone. Put the fitted rows before them, or add it to the data as a column."
-                )
+        if self.is_ordered:
+            is_safe = all(self._is_local(fitted, start) for start in {1, size // 3, size // 2, size - 1})
+        else:  # a fill from other rows: from a remembered summary, or with nothing to fill
+            is_safe = bool(self.evaluator.memory) or not rows.missing.any()
+        if not is_safe:
+            raise FormulaError(
+                f"In a row, {self.evaluator.expression.code} depends on the other rows, so it cannot be "
+                "computed for new rows alone. Put the fitted rows before them, or make it a column."
+            )
+
+    def _is_local(self, fitted: Rows, start: int) -> bool:
+        """Whether the later rows alone get their own values, or none."""
+        later = fitted.take(slice(start, None))
+        whole, alone = later.columns[self.evaluator.expression.code], _attempt(self.evaluator, later)
+        return alone is not None and bool((agree(alone, whole) | any_missing([alone], len(alone))).all())
 
 
 def inputs(node: Expression, known: Mapping[str, Any]) -> tuple[str, ...]:
@@ -108,6 +115,7 @@ class Study:
             own = inputs(node.parts[-1 if len(node.parts) < 2 else 1], self.columns)
             call = Lag.of(evaluator, own, self.data, self.orderings)
             self._read(call.ordering)
+            call.require_order(self.rows, self.data)
             self._add(node, call.learn(self.rows))
         elif early := self._judge(evaluator, names, node is root):
             if not early.is_rowwise:

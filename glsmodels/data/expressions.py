@@ -72,7 +72,7 @@ class Expression:
         return self.role == "call" and self.parts[0].code == "C" and any(p.bare for p in self.parts[1:2])
 
     def __reduce__(self) -> tuple:
-        return compile_expression, (self.code,)
+        return _from_text, (self.code,)
 
 
 @lru_cache(maxsize=4096)
@@ -92,6 +92,11 @@ def compile_expression(code: str) -> Expression:
             f"In {code}, ^ is not a power. Write {power if power.endswith(')') else f'I({power})'}."
         )
     return replace(_compile(tree), code=code)
+
+
+@lru_cache(maxsize=4096)
+def _from_text(code: str) -> Expression:
+    return replace(_compile(ast.parse(code, mode="eval").body), code=code)
 
 
 def _compile(node: ast.expr) -> Expression:

@@ -13,7 +13,7 @@ import pandas as pd
 
 from ..errors import DataError, FormulaError, listing
 from ..linalg.arrays import Array
-from ..linalg.grouping import joint_codes, occurrence
+from ..linalg.grouping import argsort, joint_codes, occurrence, sort_order
 from .arithmetic import as_number, exactly, operand
 from .bars import Group
 from .clock import Clock
@@ -33,6 +33,8 @@ class Ordering:
     time: Hashable | None = None
     group: tuple[Hashable, ...] = ()
     step: Any = None
+    #: Whether Σ itself is a series in this order.
+    is_series: bool = False
 
     @property
     def names(self) -> tuple[Hashable, ...]:
@@ -52,8 +54,10 @@ def sigma_orderings(structures: Iterable[Any]) -> list[Ordering]:
     for structure in structures:
         roles = structure.roles()
         group = tuple(name for role in ("by", "group") if role in roles for name in name_list(roles[role]))
-        ordering = Ordering(roles.get("time"), group, getattr(structure, "step", None))
-        if hasattr(structure, "step"):
+        ordering = Ordering(
+            roles.get("time"), group, getattr(structure, "step", None), hasattr(structure, "step")
+        )
+        if ordering.is_series:
             series.append(ordering)
         elif "time" in roles:
             timed.append(ordering)
@@ -119,6 +123,24 @@ class Lag:
     def columns(self) -> tuple[str, ...]:
         """All that it reads."""
         return *self.inputs, *map(str, self.ordering.names)
+
+    def require_order(self, rows: Rows, data: pd.DataFrame) -> None:
+        """Refuse to count rows as they stand if the data have evident times, and follow none of them."""
+        if self.ordering.time is not None or self.ordering.is_series:
+            return
+        names = (n for n in (*data.columns, *data.index.names) if isinstance(n, str) and _TIME.fullmatch(n))
+        plain = pd.DataFrame(data, copy=False)  # so that what is read here does not count as in use
+        times = [c for n in names if (c := read(plain, n)).kind in ("int", "date") and c.missing is None]
+        placed = self.ordering.placed(rows.columns, len(data))
+        groups = self.ordering.groups(rows.take(placed).columns, len(placed))
+        order = argsort([groups], len(placed))
+        sortings = (sort_order([groups[order], c[placed[order]].codes()], len(order)) for c in times)
+        if times and all(sorting is not None for sorting in sortings):
+            raise FormulaError(
+                f"Σ has no time for {self.code} to follow, and the rows are not in the order of "
+                f"{times[0].name!r}. Write lag(x, time={times[0].name!r}), with group= for a panel; or "
+                "x.shift(1) for the row above."
+            )
 
     def learn(self, fitted: Rows) -> "Lag":
         """A copy that knows the unit of time."""

@@ -47,6 +47,9 @@ class Selection:
     ) -> "Selection":
         with KeptFrame.of(data).keeping() as frame:
             variables = design.read(frame, structures=structures)
+            for structure in structures:
+                if isinstance(terms := getattr(structure, "design", None), Design):
+                    terms.study(frame, structures)  # the lags in a random term follow Σ too
             columns = [structure.sources(frame) for structure in structures]
         every = [*variables.values(), *(column for own in columns for column in own.values())]
         gappy = [column for column in every if column.missing is not None]

@@ -97,7 +97,7 @@ class Variables:
         for evaluator in self.evaluators.values():
             study.of(evaluator)
         self.early, self._is_studied = study.found, True
-        if any(early.is_ordered for early in self.early.values()):
+        if self.lagged:
             self._fitted, self._orderings = study.rows, orderings
         return study.columns
 

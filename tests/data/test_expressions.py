@@ -221,6 +221,16 @@ def test_a_running_total_does_not_start_afresh_in_new_rows(data, term):
         fit.predict(data[40:])
 
 
+def test_a_fill_from_other_rows_does_not_change_in_new_rows(data):
+    data.loc[data.index[[5, 17]], "x"] = np.nan
+    fit = gm.OLS.from_formula("y ~ x.fillna(x.mean())", data).fit()
+    assert_allclose(fit.predict(data[3:9]), fit.fittedvalues[3:9])
+    fit = gm.OLS.from_formula("y ~ x.groupby(g).transform(lambda v: v.fillna(v.mean()))", data).fit()
+    assert_allclose(fit.predict(data[6:9]), fit.fittedvalues[6:9])
+    with pytest.raises(gm.FormulaError, match="other rows"):
+        fit.predict(data[3:9])
+
+
 @pytest.mark.parametrize("levels", [list("Zabc"), [5, 10, 20, 30]])
 def test_a_reference_is_counted_among_all_categories(data, levels):
     f = data["g"].map(dict(zip("abc", levels[1:])))

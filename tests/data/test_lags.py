@@ -73,6 +73,12 @@ def test_where_time_and_group_come_from(panel, term, sigma):
     assert_allclose(columns(f"inv ~ {term}", panel, sigma), complete(panel["inv"], lagged(panel, "value")))
 
 
+def test_a_random_slope_on_a_lag(grunfeld):
+    fit = gm.GLS.from_formula("inv ~ 1 + (0 + lag(value) | firm)", grunfeld).fit()
+    by_hand = grunfeld.assign(before=lagged(grunfeld, "value"))
+    assert fit.llf == pytest.approx(gm.GLS.from_formula("inv ~ 1 + (0 + before | firm)", by_hand).fit().llf)
+
+
 def test_lags_come_before_the_subset(panel):
     late = panel["year"] > 1945
     expected = complete((panel["inv"] - lagged(panel, "inv"))[late], lagged(panel, "value")[late])
@@ -85,6 +91,9 @@ def test_lags_come_before_the_subset(panel):
         ("lag(value, time='year')", None, "group= missing"),
         ("lag(value) | firm", None, "time='year', group='firm'"),
         ("lag(value)", gm.Identity() + gm.RandomIntercept("firm") + gm.RandomIntercept("year"), "time="),
+        ("lag(value)", None, "not in the order of 'year'"),
+        ("lag(value) + (1 | firm)", None, "not in the order of 'year'"),
+        ("value + (value.shift(1) | firm)", SERIES, r"lag\(x\)"),
         ("lag(value, 1.5)", SERIES, "whole number"),
         ("lag()", SERIES, "whole number"),
         ("lag(value, time='capital')", SERIES, "whole steps"),
