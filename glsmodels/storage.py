@@ -12,6 +12,7 @@ from .data.design import Design
 from .data.equations import SystemDesign
 from .data.formula import parse
 from .data.kept import KeptFrame
+from .data.rows import Rows
 from .errors import LimitError, OptionError, StorageError, within_memory
 from .estimation.estimators import fit_at
 from .inference.options import Options
@@ -93,7 +94,11 @@ def _model(spec: dict[str, Any], data: dict[str, Any], namespace: dict[str, Any]
     vet(designs_of(design, leaves), frame, namespace, own)
     model = object.__new__(_MODELS[spec["class"]])
     with frame.keeping():
-        model._build(design, frame, spec["sigma"], data["kept"], "drop", namespace)
+        if "taught" in spec and not np.array_equal(spec["taught"], data["kept"]):
+            rows = slice(None) if spec["taught"] is None else spec["taught"]
+            taught = Rows(design.read(frame, structures=leaves), frame.index).take(rows)
+            design.matrix(taught.columns, taught.index)
+        model._build(design, frame, spec["sigma"], data["kept"], spec["missing"], namespace)
     sample: Any = model._data
     vars(sample.selection).update(
         wanted=data["subset"], dropped=data["dropped"], incomplete=data["incomplete"]

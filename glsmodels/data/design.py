@@ -38,6 +38,8 @@ class Design(Variables):
     is_labelled = True
     random: tuple[RandomTerm, ...] = ()
     absorbed: tuple[Group, ...] = ()
+    #: The rows of the data that settled levels and transforms, if not all. A fit may use fewer.
+    taught: Array | None = None
 
     def __init__(self, formula: Formula, data: pd.DataFrame, namespace: Mapping[str, Any]) -> None:
         self.formula: str | None = formula.text

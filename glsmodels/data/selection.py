@@ -64,6 +64,8 @@ class Selection:
                 "Pass missing='drop' to leave them out."
             )
         kept = np.flatnonzero(wanted & ~lost)
+        if not hasattr(design, "coding"):
+            design.taught = kept
         return cls(
             take(variables, kept),
             [take(own, kept) for own in columns],

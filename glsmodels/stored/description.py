@@ -36,6 +36,7 @@ def save(path: Location, model: Any, fit: Fit, options: Options, estimates: Mapp
             **_mean(model._design, sample),
             "sigma": as_fitted(model.sigma, sample),
             "constraints": fit.mean.constraints,
+            "missing": model._missing,
             "hasconst": model.hasconst,
             "response": sample.residual(np.zeros(len(model.exog_names))) if model._is_refitted else None,
         },
@@ -60,7 +61,7 @@ def _mean(design: Any, sample: Sample) -> dict[str, Any]:
     if isinstance(design, ArrayDesign):
         return {"arrays": design.contents(sample.z, sample.selection.variables)}
     if isinstance(design, Design):
-        return {"formula": design.formula}
+        return {"formula": design.formula, "taught": _mask(design.taught, len(sample.frame))}
     return {"formula": {name: own.formula for name, own in zip(design.equations, design.designs)}}
 
 

@@ -22,8 +22,8 @@ MODULE_NAMES = {
         column_stack cos cosh cumsum deg2rad digitize divide e exp exp2 expm1 float32 float64 floor fmax fmin
         hypot inf int64 interp isfinite isin isnan log log10 log1p log2 logaddexp logical_and logical_not
         logical_or max maximum mean median min minimum mod multiply nan nan_to_num nanmax nanmean nanmedian
-        nanmin nanstd nansum percentile pi power quantile rad2deg radians reciprocal rint roll round select sign sin
-        sinh sqrt square std subtract sum tan tanh trunc var where"""
+        nanmin nanstd nansum percentile pi power quantile rad2deg radians reciprocal rint roll round select
+        sign sin sinh sqrt square std subtract sum tan tanh trunc var where"""
     ),
     "pandas": _words(
         "Categorical Timedelta Timestamp cut isna isnull notna notnull qcut to_datetime to_numeric"

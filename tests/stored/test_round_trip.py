@@ -117,6 +117,18 @@ def test_constraints_systems_and_weights(reloaded):
         assert_same(reloaded(result), result, data)
 
 
+def test_fits_made_from_other_fits(reloaded):
+    data = gappy()
+    data.loc[data["g"] < 4, "visit"] = np.nan
+    model = gm.GLS.from_formula("y ~ center(x) + (1 | site)", data)
+    chosen = model.select_sigma([gm.Identity(), gm.AR1("t")])["results"]
+    on_fewer_rows = model.fit().refit(data["east"]).update(sigma=gm.AR1("visit", "g"))
+    for result in (*chosen, on_fewer_rows, model.fit().update(". ~ . + v", gm.VarPower("v"))):
+        assert_same(reloaded(result), result, data)
+    loaded = reloaded(model.fit())
+    assert_allclose(loaded.update(". ~ . + I(x**2)").params, model.fit().update(". ~ . + I(x**2)").params)
+
+
 def test_arrays(reloaded):
     data = gappy()
     y, x = data["y"], data[["x", "v"]]
