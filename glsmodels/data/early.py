@@ -109,15 +109,15 @@ class Study:
         for part in node.parts:
             self._visit(evaluator.of(part), root)
         names = inputs(node, self.columns)
-        if node.key in self.columns or (not names and evaluator.callee(node) not in (lag, diff)):
+        if node.key in self.columns:
             return
         if evaluator.callee(node) in (lag, diff):
-            own = inputs(node.parts[-1 if len(node.parts) < 2 else 1], self.columns)
+            own = inputs(node.parts[1], self.columns) if len(node.parts) > 1 else ()
             call = Lag.of(evaluator, own, self.data, self.orderings)
             self._read(call.ordering)
             call.require_order(self.rows, self.data)
             self._add(node, call.learn(self.rows))
-        elif early := self._judge(evaluator, names, node is root):
+        elif names and (early := self._judge(evaluator, names, node is root)):
             if not early.is_rowwise:
                 self._require_sigmas_order(early)
             self._add(node, early)

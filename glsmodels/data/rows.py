@@ -54,9 +54,10 @@ def agree(a: Column, b: Column) -> Array:
     a, b = a[both], b[both]
     if "float" in (a.kind, b.kind) and {a.kind, b.kind} <= {"float", "int", "bool"}:
         x, y = (np.reshape(c.values, (len(c), -1 if len(c) else 1)).astype(float) for c in (a, b))
-        noise = 1000 * np.finfo(a.precision or b.precision or float).eps
-        typical = np.median(abs(x[:100])) if len(x) else 0
-        same[both] = x.shape == y.shape and np.isclose(x, y, noise, noise * typical).all(axis=1)
+        # A value may be what is left of much larger ones, so rounding is also judged against the spread.
+        eps, some = np.finfo(a.precision or b.precision or float).eps, y[np.isfinite(y)][:1000]
+        noise = eps**0.25 * np.median(abs(some - np.median(some))) if len(some) else 0
+        same[both] = x.shape == y.shape and np.isclose(x, y, 100 * eps, noise).all(axis=1)
     else:
         same[both] = np.asarray(a.labels(), object) == np.asarray(b.labels(), object)
     return same

@@ -202,6 +202,14 @@ def test_other_calls_see_complete_rows_only(data, code):
     assert_allclose(value(code, data), in_pandas(code, data.dropna()))
 
 
+@pytest.mark.parametrize(("dtype", "offset"), [("float64", 1e9), ("float32", 1e3)])
+def test_rounding_is_not_taken_for_a_dependence_on_order(data, dtype, offset):
+    data["x"], data.loc[3, "y"] = (data["x"] + offset).astype(dtype), np.nan
+    code = "x.groupby(g).transform(lambda v: v - v.mean())"
+    model = gm.GLS.from_formula(f"y ~ {code}", data, gm.CompoundSymmetry("j"))
+    assert_allclose(model.exog[:, 1], in_pandas(code, data.dropna()))
+
+
 def test_a_filled_transform_learns_from_the_known_values(data):
     data.loc[3, "x"] = np.nan
     assert_allclose(value("center(x).fillna(0)", data), (data["x"] - data["x"].mean()).fillna(0))
