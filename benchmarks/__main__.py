@@ -9,6 +9,8 @@ SUITES = {
     "followups": "summaries, tests, diagnostics and predictions against the cost of the fit",
     "sweep": "every method on every structure at three sizes, and on wide designs",
     "optima": "how often the best optimum is missed",
+    "orders": "every ARMA order up to (3, 3) against arima and lower orders",
+    "vecchia": "the coefficients and kriging of an approximate spatial fit against the exact ones",
     "slopes": "small random-slope fits against lme4 and their submodels",
     "coverage": "coverage and width of the default intervals",
     "partitions": "an AR(1) panel from Parquet on a Dask cluster",

@@ -161,7 +161,7 @@ class RandomEffects(Structure, Tabulated):
             return [representatives(groups)[:2]]
         design = copy.deepcopy(self.design)
         levels = design.categories(_variables(columns), len(groups))
-        if any(evaluator.memory for evaluator in design.evaluators.values()):
+        if design.lagged or any(evaluator.memory for evaluator in design.evaluators.values()):
             raise LimitError(f"{self} learns from all rows, which lie in partitions. Make its terms columns.")
         return [representatives(groups)[:2], *(representatives(own.codes()) for own in levels)]
 
