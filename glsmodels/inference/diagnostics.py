@@ -75,10 +75,12 @@ def _ljung_box(sample: Sample, e: Array, line: Timeline, lags: int | None) -> Ro
 
 def _season(sample: Sample, line: Timeline) -> int:
     """The longest cycle, of the calendar, of Σ or of a column of X, that a series shows twice; or 0."""
-    clock, index = line.clock, sample.selection.index
-    if clock is None and isinstance(index, pd.DatetimeIndex | pd.PeriodIndex) and not index.hasnans:
-        with suppress(DataError):  # an index need not be regular
-            clock = read_clock(clean(index, "index"), np.zeros(len(index), np.intp))[1]
+    clock, index, column = line.clock, sample.selection.index, time_column(sample, None)
+    if isinstance(index, pd.DatetimeIndex | pd.PeriodIndex) and not index.hasnans:
+        column = column if column is not None and column.kind == "date" else clean(index, "index")
+    if clock is None and column is not None:
+        with suppress(DataError):  # these times need not be regular
+            clock = read_clock(column, np.zeros(len(index), np.intp))[1]
     cycles = [(clock and clock.season) or 0, _cycle_of_columns(sample.z[:, :-1], line)]
     cycles += [(getattr(leaf.structure, "seasonal", None) or [0])[-1] for leaf in timed_leaves(sample)]
     return max(cycle for cycle in [0, *cycles] if 2 * cycle <= line.longest + 1)

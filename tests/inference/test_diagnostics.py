@@ -162,6 +162,9 @@ def monthly(n):
         ("y ~ t", monthly(240), gm.AR1("date"), 23),
         ("y ~ t", monthly(240).set_index("date"), None, 24),
         ("y ~ t", monthly(240).eval("year = 1990 + t / 12"), gm.AR1("year"), 23),
+        ("y ~ t", monthly(240), gm.CAR1("date", rho=0.5), 24),
+        ("y ~ t", monthly(240), gm.ARMA(0, 0, "t", seasonal=(0, 1, 12)), 23),
+        ("y ~ t", monthly(240), gm.ARMA(3, 0, "t", ar=[None, 0, None]), 8),
         ("y ~ C(month)", monthly(240), gm.AR1("t"), 23),
         ("y ~ sin(pi * t / 6)", monthly(240), None, 24),
         ("y ~ t", monthly(90), gm.AR1("date"), 17),
@@ -173,7 +176,7 @@ def monthly(n):
 def test_ljung_box_reaches_the_season(formula, data, sigma, df):
     test = gm.GLS.from_formula(formula, data, sigma).fit().diagnostics().loc["Ljung-Box"]
     assert test["df"] == df
-    assert df < 12 or test["pvalue"] < 0.01
+    assert df < 12 or isinstance(sigma, gm.ARMA) or test["pvalue"] < 0.01
 
 
 def test_the_variogram_pairs_rows_within_groups():
