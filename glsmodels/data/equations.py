@@ -95,6 +95,15 @@ class SystemDesign:
         self.terms = tuple(dict.fromkeys(block.term for block in blocks))
 
     @property
+    def response_lags(self) -> dict[int, int | None]:
+        """The columns of X that hold other rows' responses of their own equation."""
+        return {
+            own.start + column: steps
+            for design, own in zip(self.designs, self.slices)
+            for column, steps in design.response_lags.items()
+        }
+
+    @property
     def intercepts(self) -> list[int]:
         """The positions of the equations' intercepts."""
         return [own.start for design, own in zip(self.designs, self.slices) if () in design.terms]

@@ -32,6 +32,8 @@ from .starts import guess
 T = TypeVar("T")
 
 MOST_ROUNDS = 200
+#: A variance that follows the fitted values has settled when they move less than this, in standard errors.
+SETTLED = 1e-7
 
 #: Finds θ from a likelihood, rows that show its residuals, their coefficients, and perhaps a start.
 Search = Callable[[Likelihood, Sample, Array, Array | None], Point]
@@ -59,9 +61,9 @@ def fit_at(data: Dataset, method: str, theta: Array, constraints: Constraints | 
     return _fit(data, constraints, method, _stay, theta)
 
 
-def refit(fit: Fit, data: Dataset, search: Search) -> Fit:
+def refit(fit: Fit, data: Dataset, search: Search, settled: float = SETTLED) -> Fit:
     """The same model on other data, by a `search` that is given this fit's θ as its start."""
-    return _fit(data, fit.mean.constraints, fit.method, search, fit.theta)
+    return _fit(data, fit.mean.constraints, fit.method, search, fit.theta, settled)
 
 
 def ordinary(data: Dataset, constraints: Constraints | None = None) -> tuple[int, int]:
@@ -71,7 +73,12 @@ def ordinary(data: Dataset, constraints: Constraints | None = None) -> tuple[int
 
 
 def _fit(
-    data: Dataset, constraints: Constraints | None, method: str, search: Search, start: Array | None
+    data: Dataset,
+    constraints: Constraints | None,
+    method: str,
+    search: Search,
+    start: Array | None,
+    settled: float = SETTLED,
 ) -> Fit:
     with np.errstate(all="ignore"):
         if isinstance(data, Stacked):
@@ -79,7 +86,7 @@ def _fit(
         mean = Mean.of(data, constraints)
         if method == "two-step":
             return _closer(_two_steps(data, mean, search, start))
-        fitter = _fixed_point if data.covariance.uses_fitted else _fit_once
+        fitter = partial(_fixed_point, settled) if data.covariance.uses_fitted else _fit_once
         return _closer(fitter(data, mean, method, search, start))
 
 
@@ -269,7 +276,9 @@ def _residual_pieces(fitted: Fitted, sample: Sample) -> list[Piece]:
     return pieces_of(_residuals(fitted, sample))
 
 
-def _fixed_point(data: Dataset, mean: Mean, method: str, search: Search, start: Array | None) -> Fit:
+def _fixed_point(
+    settled: float, data: Dataset, mean: Mean, method: str, search: Search, start: Array | None
+) -> Fit:
     """Hold the fitted values in the variance, maximise, update them, and repeat."""
     held = Fitted.of(*mean.ordinary(data))
     pace, last, iterations = 1.0, None, 0
@@ -278,7 +287,7 @@ def _fixed_point(data: Dataset, mean: Mean, method: str, search: Search, start: 
         start, iterations = fit.theta, iterations + max(fit.iterations, 1)
         found = Fitted.of(fit.solution, fit.absorbed)
         move = _move(fit, held, found)
-        if fit.is_degenerate or np.linalg.norm(move) < 1e-7:
+        if fit.is_degenerate or np.linalg.norm(move) < settled:
             return replace(fit, iterations=iterations)
         if last is not None:  # Aitken's relaxation: faster where the moves creep, slower where they swing
             pace = float(np.clip(pace * (last @ (last - move)) / np.sum((last - move) ** 2), 0.1, 2.0))

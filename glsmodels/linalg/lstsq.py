@@ -36,9 +36,13 @@ def root_of(gram: Array, squares: Array) -> Array | None:
     sizes = np.sqrt(squares)
     with np.errstate(all="ignore"):
         scaled = gram / sizes / sizes[:, None]
-    if np.isfinite(scaled).all() and np.linalg.eigvalsh(scaled)[0] > 1e-3:
-        return np.linalg.cholesky(scaled, upper=True) * sizes
-    return None
+    root, failed = scipy.linalg.lapack.dpotrf(scaled, clean=True)
+    return root * sizes if not failed and _least_eigenvalue(root) > 1e-3 else None
+
+
+def _least_eigenvalue(root: Array) -> float:
+    """Roughly a lower bound on that of rootᵀ · root, for an upper triangle."""
+    return scipy.linalg.lapack.dpocon(root, 1.0)[0] if np.isfinite(root).all() else 0.0
 
 
 def stacked(triangles: Sequence[Array]) -> Array:
@@ -69,6 +73,8 @@ def independent_columns(r: Array, sizes: Array | None = None) -> Array:
     """
     scaled = r / (column_norms(r) if sizes is None else sizes)
     p = r.shape[1]
+    if 50 < p <= len(r) and not np.tril(r, -1).any() and _least_eigenvalue(scaled[:p]) > 1e-12:
+        return np.arange(p)  # far from singular, as is seen at a fraction of the cost of an SVD
     values = np.linalg.svd(scaled, compute_uv=False)
     rank = int((values > RANK_TOLERANCE * values.max(initial=1)).sum())
     kept = np.ones(p, bool)

@@ -125,6 +125,8 @@ def test_a_long_chain_of_firms(shift):
     fit = gm.OLS.from_formula("y ~ x + v | worker + firm", data.assign(x=data["x"] + shift)).fit()
     assert_allclose(fit.params, sparse_slopes(data, ["worker", "firm"]), 1e-9)
     assert fit.df_resid == 6000 - 2 - 3000
+    leverage = fit.get_prediction(data[:3].assign(x=data["x"] + shift)).var_pred_mean / fit.scale
+    assert_allclose(leverage, fit.get_influence().hat_matrix_diag[:3], 1e-6)
     assert_allclose(fit.ssr, np.square(fit.resid).sum(), 1e-11)
     assert abs(fit.resid.groupby(data["firm"]).sum()).max() < 1e-8
 
@@ -134,6 +136,40 @@ def test_a_redundant_third_factor_follows_fixests_rule():
     assert_allclose(three.params, two.params, 1e-10)
     assert three.df_resid == two.df_resid - (DATA["site"].nunique() - 1)
     assert "fixest's rule" in str(three.summary())
+
+
+def test_a_redundant_third_factor_leaves_the_restricted_likelihood_alone(monkeypatch):
+    def fitted(factors):
+        return gm.GLS.from_formula(f"y ~ x | {factors}", DATA, gm.VarIdent("arm")).fit().sigma_params
+
+    expected = fitted("g + visit")
+    assert_allclose(fitted("g + visit + site"), expected, 1e-5)
+    monkeypatch.setattr(schur, "DENSE_LEVELS", 0)
+    data = DATA.assign(late=DATA["visit"] > 2)
+    three = gm.GLS.from_formula("y ~ x | g + visit + late", data, gm.VarIdent("arm")).fit()
+    assert_allclose(three.sigma_params, expected, 1e-5)
+
+
+def test_more_effects_than_rows():
+    with pytest.warns(gm.EstimabilityWarning):
+        assert gm.OLS.from_formula("y ~ x | t + g + visit", DATA).fit().df_resid == 0
+    with pytest.raises(gm.DataError, match="fits all"):
+        gm.GLS.from_formula("y ~ x | t", DATA, gm.AR1("visit", "g")).fit()
+
+
+def test_a_nearly_singular_sigma_is_refused():
+    nearly = np.ones((len(DATA),) * 2) + 1e-14 * np.eye(len(DATA))
+    with pytest.raises(gm.SigmaError, match="singular"):
+        gm.GLS.from_formula("y ~ x | g", DATA, nearly).fit()
+
+
+def test_a_variance_that_follows_the_effects_alone():
+    sigma = gm.VarPower(power=2.0)
+    absorbed, dummies = (
+        gm.GLS.from_formula(formula, DATA, sigma).fit()
+        for formula in ("y ~ 1 | g + visit", "y ~ C(g) + C(visit)")
+    )
+    assert_allclose(absorbed.fittedvalues, dummies.fittedvalues, 1e-6)
 
 
 def test_matches_fixest():
@@ -146,7 +182,7 @@ def test_matches_fixest():
 
 @pytest.mark.parametrize("sigma", [None, gm.AR1("visit", "g")], ids=str)
 def test_a_regressor_that_the_factors_span_is_nan(sigma):
-    data = DATA.assign(age=1e3 * np.sin(DATA["g"]) + DATA["visit"] / 3, w=np.cos(DATA["g"]) - DATA["x"])
+    data = DATA.assign(age=1e3 * np.sin(DATA["g"]) + DATA["visit"] / 3, w=1e5 * np.cos(DATA["g"]) - DATA["x"])
     clean = gm.GLS.from_formula("y ~ x + v | g + visit", data, sigma).fit()
     with pytest.warns(gm.EstimabilityWarning, match="'age' are collinear with the effects of 'g', 'visit'"):
         fit = gm.GLS.from_formula("y ~ age + x + v | g + visit", data, sigma).fit()
@@ -158,16 +194,22 @@ def test_a_regressor_that_the_factors_span_is_nan(sigma):
     assert_allclose(fit.t_test("x - w").effect, clean.params["x"], 1e-6)
 
 
-def test_units_and_offsets_do_not_matter():
-    data = DATA.assign(y=np.round(DATA["y"] * 64) / 64, x=np.round(DATA["x"] * 64) / 64)
+@pytest.mark.parametrize(
+    ("workers", "firms", "sigma"), [(2000, 500, None), (40, 5, gm.AR1("year", "worker"))]
+)
+def test_units_and_offsets_do_not_matter(workers, firms, sigma):
+    data = movers(workers, firms, moves=0.3)
+    data = data.assign(y=np.round(data["y"] * 64) / 64, x=np.round(data["x"] * 64) / 64)
     far = data.assign(y=data["y"] + 1e9, x=data["x"] + 1.7e9, v=data["v"] * 1e-12)
-    fits = [gm.OLS.from_formula("y ~ x + v | g + visit", own).fit() for own in (data, far)]
-    assert_allclose(fits[0].tvalues, fits[1].tvalues, 1e-6)
+    fits = [gm.GLS.from_formula("y ~ x + v | worker + firm", own, sigma).fit() for own in (data, far)]
+    assert_allclose(fits[0].tvalues, fits[1].tvalues, 1e-5)
+    assert_allclose(fits[0].resid, fits[1].resid, atol=1e-5)
+    assert_allclose(fits[0].summary_frame()["df"], fits[1].summary_frame()["df"], 1e-4)
 
 
 def test_a_perfect_fit_has_no_tests():
     with pytest.warns(gm.EstimabilityWarning, match="perfect"):
-        fit = gm.OLS.from_formula("I(x / 3 + g / 7 + visit) ~ x | g + visit", DATA).fit()
+        fit = gm.OLS.from_formula("I(x / 3 + 1e3 * g / 7 + visit) ~ x | g + visit", DATA).fit()
     assert fit.pvalues.isna().all()
 
 

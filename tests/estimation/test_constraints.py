@@ -164,6 +164,15 @@ def test_a_singular_sigma_with_collinear_columns_and_constraints():
     assert_allclose(fit.estimator_matrix() @ y, fit.params, atol=1e-10)
 
 
+def test_errors_drawn_from_a_computed_singular_sigma():
+    x, _, root = singular_example(rank=20)
+    sigma = root @ root.T
+    y = np.random.default_rng(0).multivariate_normal(x @ np.arange(5), sigma)
+    fit = gm.GLS(y, x, gm.Known(sigma, singular=True)).fit("ml")
+    assert_allclose(fit.params, np.arange(5), atol=1e-5)
+    assert_allclose(fit.scale, fit.ssr / 20)
+
+
 def test_a_singular_sigma_in_any_units():
     x, y, root = singular_example()
     unit = np.logspace(-5, 5, len(y))[:, None]
@@ -222,6 +231,7 @@ def test_two_steps():
     assert fit.method == "two-step" and "two-step" in str(fit.summary())
     assert_allclose([fit.sigma_params["rho"], *fit.params], [rho, *params], 1e-6)
     assert_allclose(fit.cov_params(), cov * rss / (len(y) - 2), 1e-6)
+    assert_allclose(fit.scale, rss / (len(y) - 2), 1e-6)
     assert (fit.summary_frame()["df"] == len(y) - 2).all()
     root, step = fit._fit.solution.root, 1e-5
     up, down = (

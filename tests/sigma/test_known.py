@@ -174,7 +174,8 @@ def test_the_variance_of_new_rows_is_never_assumed(sigma):
     prediction = result.get_prediction(new)
     assert np.isfinite(prediction.conf_int()).all()
     with pytest.raises(gm.GLSError, match="sigma="):
-        prediction.summary_frame()
+        prediction.conf_int(obs=True)
+    assert "obs_ci_lower" not in prediction.summary_frame()
     for given in ({"sigma": [2.0, 4.0]}, {"weights": [0.5, 0.25]}):
         assert_allclose(
             result.get_prediction(new, **given).se_obs ** 2,
