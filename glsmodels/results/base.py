@@ -52,7 +52,7 @@ class Base:
 
     def __init__(self, model: Modelled, fit: Fit, options: Options) -> None:
         with fit.data.head.frame.keeping():  # columns that the options name are in use too
-            uncertainty = options.uncertainty(fit)
+            uncertainty = options.uncertainty(fit, [model.exog_names[j] for j in model._design.response_lags])
         vars(self).update(
             model=model,
             method=fit.method,
