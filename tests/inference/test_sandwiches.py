@@ -401,7 +401,7 @@ def test_fits_with_nothing_to_test(cov_type, keywords):
 
 @pytest.mark.parametrize("offset", [0, 1e11])
 def test_clusters_with_one_mean_leave_only_rounding(offset):
-    y = offset + np.array([0.1, 0.7, 0.3 + 1e-9, 0.25, 0.41, 0.44])
+    y = offset + np.array([0.1, 0.7, 0.3 + 1e-9, 0.2, 0.4, 0.5])
     with pytest.warns(gm.EstimabilityWarning, match="empty"):
         assert np.isnan(robust(gm.OLS(y, np.ones((6, 1))), "cluster", groups=[0, 0, 0, 1, 1, 1]).bse)
 
