@@ -26,7 +26,7 @@ CASES = {
     "random": ("y ~ x + (1 | g)", None, {"df": "kenward-roger"}),
     "absorbed": ("y ~ x | t", gm.CompoundSymmetry("g"), {}),
     "two-step": ("y ~ x", SERIAL, {"method": "two-step"}),
-    "power": ("y ~ x", gm.VarPower(), {}),
+    "power": ("y ~ 0 + x + v", gm.VarPower(), {}),
     "absorbed alone": ("y ~ x + v | g + t", "v", {"constraints": "x = v"}),
     "fixed": ("y ~ x", gm.Unstructured("t", "g", corr=0.5 + np.eye(6) / 2, ratio=np.arange(2, 7)), {}),
     "constrained": ("y ~ x + t", SERIAL, {"constraints": "x = t"}),

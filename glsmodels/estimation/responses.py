@@ -11,7 +11,7 @@ import numpy as np
 from ..errors import GLSError
 from ..linalg.arrays import Array
 from .edges import Point, Surface
-from .estimators import estimate, refit
+from .estimators import SETTLED, estimate, refit
 from .fit import Fit
 from .likelihood import Likelihood, Pool
 from .newton import descend
@@ -21,12 +21,14 @@ from .search import guess
 
 #: With more parameters than this, a guess from a response's own moments may be nearer than the old θ.
 FEW_PARAMETERS = 4
+#: In standard errors: how near a rough fit's variances must come to following its own fitted values.
+ROUGH = 0.01
 
 
 def fit_again(fit: Fit, sample: Sample, rough: bool = False) -> Fit:
     """The optimum nearest to the fit's or, if none is found, the best. A `rough` one is within 0.03 SE."""
     with suppress(GLSError):
-        if (near := refit(fit, sample, partial(_resume, rough))).converged:
+        if (near := refit(fit, sample, partial(_resume, rough), ROUGH if rough else SETTLED)).converged:
             return near
     return fit_afresh(fit, sample)
 
