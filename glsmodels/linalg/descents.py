@@ -37,16 +37,16 @@ def descend_together(
         promise = -np.vecdot(move, gradient) * (1 + damping / 100)
         going = promise > tolerance + ambition * (values[live] - min(rival, values.min()))
         if not going.all():
-            live, x, move, gradient, hessian, damping = (
-                a[going] for a in (live, x, move, gradient, hessian, damping)
+            live, x, own, move, gradient, hessian, damping = (
+                a[going] for a in (live, x, own, move, gradient, hessian, damping)
             )
         if not len(live):
             break
         move = np.minimum(np.maximum(move, -0.9 * (limits + x)), 0.9 * (limits - x))
         value, new_gradient, new_hessian = objective(x + move)
         fall = values[live] - value
-        updated = _updated(
-            np.where((fall > 0.5)[:, None, None], new_hessian, hessian), move, new_gradient - gradient
+        updated = np.where(
+            (fall > 1)[:, None, None], new_hessian, _updated(hessian, move, own * (new_gradient - gradient))
         )
         hessian = np.where(np.isfinite(value)[:, None, None], updated, hessian)
         is_good, better = fall > -0.25 * np.vecdot(move, gradient), fall > 0

@@ -22,6 +22,8 @@ from .serial import Stepped
 
 #: The four polynomials, and the sign that turns their coefficients into those of 1 + c₁B + …
 SIGNS = {"ar": -1, "ma": 1, "sar": -1, "sma": 1}
+#: The change in a raw coefficient for a unit of θ, small as a unit root may lie close by.
+UNIT = 0.1
 
 
 @dataclass(frozen=True)
@@ -32,10 +34,10 @@ class _Offset(Link):
     domain = "a finite number"
 
     def value(self, theta: Any) -> Any:
-        return theta + self.origin
+        return UNIT * theta + self.origin
 
     def theta(self, value: Any) -> Any:
-        return value - self.origin
+        return (value - self.origin) / UNIT
 
 
 @dataclass(frozen=True)
@@ -120,7 +122,7 @@ class ARMA(Stepped, Multimodal):
                 tries = (-0.8, 0.2, 0.9) if SIGNS[name] < 0 else (-0.9, -0.3, 0.6)
                 parameters[name] = replace(coefficient(tries, order, Stationary(-SIGNS[name])), searches=4)
         if origin := tuple(value for start, fixed in self.subsets.values() for value in start[~fixed]):
-            parameters["rest"] = Parameter(_Offset(origin), size=len(origin))
+            parameters["rest"] = Parameter(_Offset(origin), edges=(-200.0, 200.0), size=len(origin))
         return parameters
 
     def _coefficients(self) -> dict[str, Array]:
@@ -169,7 +171,7 @@ class ARMA(Stepped, Multimodal):
     def _theta(self, peak: dict[str, Array]) -> dict[str, Array]:
         theta = {name: FISHER.theta(SIGNS[name] * own) for name, own in peak.items()}
         rest = [(SIGNS[name] * peak[name] - start)[~fixed] for name, (start, fixed) in self.subsets.items()]
-        return theta | {"rest": np.concatenate([[], *rest])}
+        return theta | {"rest": np.concatenate([[], *rest]) / UNIT}
 
 
 def _is_order(value: Any) -> bool:
