@@ -83,6 +83,9 @@ class Definite:
             self.factor = Dense(np.array(matrix, order="F"))
             self.logdet = self.factor.logdet
 
+    def __reduce__(self) -> tuple:
+        return Definite, (self.matrix,)  # SuperLU's factors do not pickle
+
     def solve(self, a: Array) -> Array:
         return self.factor.solve(a)
 

@@ -50,8 +50,8 @@ class OnMap(Solver):
         return Diagonal(variance), restricted(field, self.area)
 
     def pieces(self, z: Array) -> list[Piece]:
-        if self.is_plain and self.term.slot is None:
-            return [_Condensed(self.covariance, self.leaf, z[np.argsort(self.area)])]
+        if self.is_plain:
+            return [_Condensed(self.covariance, self.term, z[np.argsort(self.area)])]
         return [Whole(self.covariance, self.factor, z, ENTRIES_PER_AREA * self.areas)]
 
     def condition(self, targets: Targets) -> Conditioned:
@@ -85,14 +85,17 @@ def _uncertainty(factor: Factor, area: Array) -> Array:
 class _Condensed(Smooth):
     """A row for each area: an evaluation needs only the determinant."""
 
-    def __init__(self, covariance: Covariance, leaf: int, z: Array) -> None:
-        self.covariance, self.leaf, self.size = covariance, leaf, len(z)
-        self.data = covariance.at(covariance.space.start).form(leaf).condense(z)
+    def __init__(self, covariance: Covariance, term: Term, z: Array) -> None:
+        self.covariance, self.term, (self.leaf,), self.size = covariance, term, term.kernels, len(z)
+        self.data = covariance.at(covariance.space.start).form(self.leaf).condense(z)
         self.entries = ENTRIES_PER_AREA * len(z)
 
     def whitened(self, theta: Array) -> tuple[float, list[Array]]:
-        form = self.covariance.at(theta).form(self.leaf)
-        return form.logdet, [form.whiten_condensed(self.data)]
+        kernel = self.covariance.at(theta)
+        form, weight = kernel.form(self.leaf), kernel.weight(self.term)
+        if not weight > 0:
+            raise LinAlgError("the map has no variance")
+        return form.logdet + self.size * np.log(weight), [form.whiten_condensed(self.data) / np.sqrt(weight)]
 
 
 def on_map(problem: Problem) -> Solver | None:
