@@ -6,15 +6,16 @@ The first axis of the grid numbers independent groups; each other axis has a mat
 import math
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial, reduce
+from typing import NamedTuple
 
 import numpy as np
 import scipy
 from numpy.linalg import LinAlgError
 
-from .arrays import Array, Sparse, total
+from .arrays import Array, Sparse, chunks, total
 from .dense import SMALLEST_PIVOT
 from .factor import Factor
-from .marginal import Open
+from .marginal import Marginal, Open
 from .sparse import operator_entries
 
 Operator = Callable[[Array], Array]
@@ -31,6 +32,26 @@ def along_axes(operators: Sequence[Operator], shape: tuple[int, ...], a: Array) 
         image = operator(grid.reshape(-1, grid.shape[-1]).T).T
         grid = np.moveaxis(image.reshape(*grid.shape[:-1], -1), -1, 1)
     return grid.reshape(a.shape[1], -1).T
+
+
+class Links(NamedTuple):
+    """The covariances c of new rows with a grid of that many `groups`.
+
+    Each matrix links the new places on an axis with the old, and each new row has a `cell` among the new.
+    """
+
+    matrices: list[Array]
+    groups: int
+    cell: Array
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.groups, *map(len, self.matrices))
+
+    def times(self, a: Array) -> Array:
+        """cᵀa for each new row."""
+        old = (self.groups, *(matrix.shape[1] for matrix in self.matrices))
+        return along_axes([matrix.__matmul__ for matrix in self.matrices], old, a)[self.cell]
 
 
 def _grouped_block(groups: Array, entries: Callable[[Array, Array], Array]) -> Array | Sparse:
@@ -78,10 +99,19 @@ class Kronecker(Open):
     def precision_diagonal(self) -> Array:
         return reduce(np.kron, (f.precision_diagonal() for f in self.factors), np.ones(self.shape[0]))
 
-    def norms(self, vectors: Sequence[Array]) -> Array:
-        """cᵀV⁻¹c for each group, and each product c of a column of each of `vectors`."""
-        squares = (np.square(factor.whiten(own)).sum(axis=0) for factor, own in zip(self.factors, vectors))
-        return reduce(np.kron, squares, np.ones(self.shape[0]))
+    def explained(self, links: Links, marginal: Marginal | None) -> Array:
+        """cᵀV⁻¹c for each new row, on the whole grid or on a `marginal` of it."""
+        groups, *places = np.unravel_index(links.cell, links.shape)
+        pulls = [factor.solve(matrix.T) for factor, matrix in zip(self.factors, links.matrices)]
+        norms = (np.einsum("ij,ji->i", matrix, pull) for matrix, pull in zip(links.matrices, pulls))
+        out = reduce(np.multiply, (norm[place] for norm, place in zip(norms, places)))
+        if marginal:
+            own, *hidden = (at[:, None] for at in np.unravel_index(marginal.hidden, self.shape))
+            for part in chunks(len(out), len(own)):
+                parts = (pull[at, place[part]] for pull, at, place in zip(pulls, hidden, places))
+                lost = reduce(np.multiply, parts, own == groups[part])
+                out[part] -= np.einsum("ij,ij->j", lost, marginal.posterior.solve(lost))
+        return out
 
     def precision_block(self, rows: Array) -> Array | Sparse:
         return self._block([factor.solve for factor in self.factors], rows)
@@ -129,11 +159,15 @@ class NoisyKronecker(Open):
         return self._power(a, -1)
 
     def precision_diagonal(self) -> Array:
-        return self.norms([np.eye(len(basis)) for basis in self.bases])
+        return self._norms(self.bases)
 
-    def norms(self, vectors: Sequence[Array]) -> Array:
-        """cᵀV⁻¹c for each group, and each product c of a column of each of `vectors`."""
-        squares = [np.square(own.T @ basis).__matmul__ for own, basis in zip(vectors, self.bases)]
+    def explained(self, links: Links, marginal: Marginal | None) -> Array:
+        """cᵀV⁻¹c for each new row, on the whole grid or on a `marginal` of it."""
+        norms = self._norms([matrix @ basis for matrix, basis in zip(links.matrices, self.bases)])
+        return norms[links.cell] - (marginal.lost(links.times) if marginal else 0)
+
+    def _norms(self, rotated: list[Array]) -> Array:
+        squares = [np.square(matrix).__matmul__ for matrix in rotated]
         return along_axes(squares, self.shape, 1 / self.values.reshape(-1, 1))[:, 0]
 
     def precision_block(self, rows: Array) -> Array | Sparse:

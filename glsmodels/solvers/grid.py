@@ -24,11 +24,12 @@ class Axis:
     def __init__(self, whole: Problem, leaf: int) -> None:
         self.part = whole.covariance.leaves[leaf].part
         own = whole.rows.parts[self.part]
-        self.place = places(own)
+        self.place = _places(own)
+        self.first = representatives(self.place)
         #: Whether the factor's groups are copies of the axis, and not parts of it.
         self.is_repeated = "group" in own and not is_nested(self.place, own.group)
         self.covariance = whole.covariance.only([Term((leaf,), (), is_exact=False)])
-        self.rows = self._in_one_copy(whole.rows.take(representatives(self.place)))
+        self.rows = self._in_one_copy(whole.rows.take(self.first))
         self.problem = replace(whole, covariance=self.covariance, rows=self.rows)
         self._recent: dict[bytes, Any] = {}
 
@@ -52,12 +53,19 @@ class Axis:
             8 * len(self) ** 2, f"Noise on a grid with a side of {len(self):,}", "Leave out the noise."
         )
         return self._remembered(
-            lambda: spectrum(self.between(theta, self.rows) / np.outer(sd, sd)), theta, *sd
+            lambda: spectrum(self.between(theta, self.rows, self.rows) / np.outer(sd, sd)), theta, *sd
         )
 
-    def between(self, theta: Array, others: Table) -> Array:
-        """The covariances of other rows with each place, which leave out a nugget."""
-        return np.asarray(self.covariance.at(theta).cov(self._detached(others)[:, None], self.rows[None]))
+    def places(self, rows: Table) -> Array:
+        """Codes for the distinct places of new rows."""
+        own = self._in_one_copy(rows).parts[self.part]
+        return joint_codes([_places(own), *([own.group] if "group" in own else [])], len(rows))
+
+    def between(self, theta: Array, a: Table, b: Table) -> Array:
+        """The covariances between the places of two sets of rows, which leave out a nugget."""
+        return np.asarray(
+            self.covariance.at(theta).cov(self._detached(a)[:, None], self._in_one_copy(b)[None])
+        )
 
     def nugget(self, theta: Array) -> tuple[Array, Array]:
         """Each place's variance, and the part of it that two rows there would share."""
@@ -80,7 +88,7 @@ class Axis:
         return self._in_one_copy(rows).numbered(np.full(len(rows), -1))
 
 
-def places(rows: Rows) -> Array:
+def _places(rows: Rows) -> Array:
     """Codes for the distinct features of one structure's rows, apart from their group."""
     own = (values for name, values in features(rows).items() if name not in ("group", "by"))
     return joint_codes([key for values in own for key in columns_of(values)], len(Table([rows])))

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from functools import cached_property, partial, reduce
+from functools import cached_property, reduce
 
 import numpy as np
 from numpy.linalg import LinAlgError
@@ -11,13 +11,13 @@ from ..linalg.arrays import WORKSPACE, Array
 from ..linalg.differences import slopes
 from ..linalg.factor import Factor, Scaled
 from ..linalg.grouping import argsort, representatives
-from ..linalg.kronecker import Kronecker, NoisyKronecker, Operator, along_axes
+from ..linalg.kronecker import Kronecker, Links, NoisyKronecker, Operator, along_axes
 from ..linalg.marginal import Marginal, restricted
 from ..sigma.covariance import Kernel
 from ..sigma.forms.effects import Effects
 from .blocks import Blocks
 from .conditioning import Conditioned, Targets
-from .grid import Grid, places
+from .grid import Grid
 from .limits import CELL_COST, FEW_PARAMETERS, FIXED_COST, LARGE_GROUP
 from .parts import Parts
 from .pieces import Expansion, Piece, Request, Whole
@@ -91,10 +91,12 @@ class OnGrid(Solver):
         own = np.full(groups.max() + 1, -1)
         own[groups[:n]] = grid.group
         new = new[own[groups[n + new]] >= 0]
-        if len(new) <= grid.size - n:  # each missing cell costs as much as a new row would
+        if (
+            len(new) <= (grid.size - n) * self.is_noisy
+        ):  # with noise, a missing cell costs as much as a new row
             return super().condition(targets)
         rows = targets.joint.take(n + new)
-        codes = [places(rows.parts[axis.part]) for axis in grid.axes]
+        codes = [axis.places(rows) for axis in grid.axes]
         distinct = [rows.take(representatives(code)) for code in codes]
         shape = (grid.shape[0], *map(len, distinct))
         if max(math.prod(shape), np.dot(shape[1:], grid.shape[1:])) > 16 * max(WORKSPACE, grid.size):
@@ -104,24 +106,21 @@ class OnGrid(Solver):
         for i, theta in enumerate(targets.thetas):
             kernel = self.covariance.at(theta)
             scaling, whole, sds = self.layers(kernel)
-            links = [axis.between(theta, at) / sd for axis, at, sd in zip(grid.axes, distinct, sds[1:])]
+            matrices = [
+                axis.between(theta, at, targets.joint.take(axis.first)) / sd
+                for axis, at, sd in zip(grid.axes, distinct, sds[1:])
+            ]
             size = np.sqrt(kernel.scaling(self.term, rows)) / sds[0][own[groups[n + new]]]
             size *= kernel.weight(self.term) ** (0.5 if isinstance(whole, Kronecker) else 1)
-            products = partial(_products, links, grid.shape, cell)
-            factor, norms = restricted(whole, grid.cell), whole.norms([link.T for link in links])[cell]
-            explained[i, new] = size**2 * (
-                norms - (factor.lost(products) if isinstance(factor, Marginal) else 0)
+            factor, links = restricted(whole, grid.cell), Links(matrices, grid.shape[0], cell)
+            explained[i, new] = size**2 * whole.explained(
+                links, factor if isinstance(factor, Marginal) else None
             )
             if i == 0 and targets.data.size:
                 solved = np.zeros((grid.size, targets.data.shape[1]))
                 solved[grid.cell] = factor.solve(targets.data / np.sqrt(scaling)[:, None])
-                carried[new] = size[:, None] * products(solved)
+                carried[new] = size[:, None] * links.times(solved)
         return answer
-
-
-def _products(links: list[Array], shape: tuple[int, ...], cell: Array, a: Array) -> Array:
-    """cᵀa, for the covariances c of the new rows at `cell`."""
-    return along_axes([link.__matmul__ for link in links], shape, a)[cell]
 
 
 class _ManyOnOneAxis(Whole):

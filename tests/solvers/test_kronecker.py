@@ -94,3 +94,11 @@ def test_a_large_field_fits_and_names_its_parameters_by_column(monkeypatch):
     result = gm.GLS.from_formula("y ~ x1", data.eval("y = y + 0.3 * x2 - 0.2 * x3 - 0.1 * x4"), FIELD).fit()
     assert result.sigma_params.to_dict() == pytest.approx({"rho[row]": 0.7, "rho[col]": 0.4}, abs=0.015)
     assert result.params["x1"] == pytest.approx(0.5, abs=3 * result.bse["x1"])
+
+
+def test_groups_that_are_parts_of_an_axis_keep_their_own_forecasts(monkeypatch):
+    data = frame((1, 8, 6)).assign(site=lambda d: np.where(d["row"] < 4, 1, 3))
+    sigma, new = gm.AR1("row", "site") * gm.AR1("col"), frame((4, 10, 6), seed=1)
+    result = fit(sigma, data)
+    monkeypatch.setattr(kronecker, "FIXED_COST", np.inf)
+    assert_same_fit(result, fit(sigma, data), new)

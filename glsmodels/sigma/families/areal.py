@@ -57,6 +57,7 @@ class Areal(Structure):
     #: W, as it is scaled.
     weights: Sparse = learnt()
     spectrum: Spectrum = learnt()
+    variances: dict[float, Array] = learnt()
     unobserved: int = learnt()
 
     __eq__, __hash__ = object.__eq__, object.__hash__
@@ -80,8 +81,8 @@ class Areal(Structure):
 
     def form(self) -> Precision:
         if self.model == "sar":
-            return Simultaneous(self.weights, self.spectrum, self.rho)
-        return Conditional(self.weights, self.spectrum, self.rho, self._totals())
+            return Simultaneous(self.weights, self.spectrum, self.rho, self.variances)
+        return Conditional(self.weights, self.spectrum, self.rho, self.variances, self._totals())
 
     def _totals(self) -> Array:
         return self.areas.totals() if self.standardize else np.ones(len(self.areas))
@@ -103,7 +104,7 @@ class Areal(Structure):
         weights = areas.standardized() if self.standardize else areas.weights
         unobserved = len(areas) - np.count_nonzero(np.bincount(areas.locate(columns["area"])))
         return self._replace(
-            neighbors=areas, weights=weights, spectrum=Spectrum(weights), unobserved=unobserved
+            neighbors=areas, weights=weights, spectrum=Spectrum(weights), variances={}, unobserved=unobserved
         )
 
     def features(self, columns: Sources) -> dict[str, Array]:

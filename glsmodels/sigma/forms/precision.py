@@ -22,6 +22,8 @@ class Precision(Form):
     weights: Sparse
     spectrum: Spectrum
     rho: float
+    #: The diagonal of V at recent values of ρ, with NaN where nothing has asked for it.
+    variances: dict[float, Array]
 
     @property
     @abstractmethod
@@ -51,7 +53,12 @@ class Precision(Form):
         """The diagonal of V."""
         if abs(self.rho) < 1e-12 * self.spectrum.high:  # as at the start of a search
             return 1 / self.field.precision_diagonal()[areas]
-        return self.field.definite.inverse_diagonal(areas)
+        known = self.variances.setdefault(self.rho, np.full(self.spectrum.size, np.nan))
+        for rho in list(self.variances)[:-8]:
+            self.variances.pop(rho, None)
+        if len(wanted := np.unique(areas[np.isnan(known[areas])])):
+            known[wanted] = self.field.definite.inverse_diagonal(wanted)
+        return known[areas]
 
     @property
     def _spread(self) -> Sparse:
