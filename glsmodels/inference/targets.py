@@ -6,9 +6,9 @@ from typing import Any
 import pandas as pd
 
 from ..data.design import Design
+from ..data.partitions import is_partitioned, map_rows
 from ..errors import LimitError, OptionError
 from ..estimation.absorption import Absorbed
-from ..estimation.partitioned import is_partitioned
 from ..linalg.lstsq import Solution
 from ..sigma.families.known import Variances, Weights
 from .newrows import FittedAgain, NewRows, placed_rows
@@ -39,9 +39,7 @@ class Predictor:
     def means(self, exog: Any, conditional: bool, data: Any) -> Any:
         """The predictions alone, which are lazy if the new rows are."""
         if is_partitioned(exog) and not conditional:
-            return exog.map_partitions(
-                partial(_means, self.design, self.fit.solution, self.fit.absorbed), meta=(None, float)
-            )
+            return map_rows(exog, partial(_means, self.design, self.fit.solution, self.fit.absorbed))
         return self.prediction(exog, conditional, None, None, data).predicted_mean
 
     def prediction(self, exog: Any, conditional: bool, sigma: Any, weights: Any, data: Any) -> Prediction:
