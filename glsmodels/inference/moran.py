@@ -30,8 +30,8 @@ def map_of(sample: Sample, neighbors: Any, on: Any) -> Map | None:
         areas, kept = read_areas(neighbors), sample.selection.kept
         labels = areas.of_rows(sample.frame, on)[slice(None) if kept is None else kept]
         if labels.missing is not None:
-            rows = listing(sample.selection.index[labels.missing])
-            raise DataError(f"{labels.name} is missing in rows {rows}, which are in the fit.")
+            lost = listing(sample.selection.index[labels.missing])
+            raise DataError(f"{labels.name} is missing in rows {lost}, which are in the fit.")
         return Map(areas.weights, areas.locate(labels), [], True)
     if on is not None:
         raise OptionError("on= names the column of areas for neighbors=, which is not given.")
