@@ -265,3 +265,20 @@ def test_a_curvature_that_cannot_be_found_is_stated(monkeypatch):
     monkeypatch.setattr(fit.likelihood, "derivatives", fail)
     with pytest.warns(gm.ConvergenceWarning, match="curvature cannot be found"):
         assert fit.derivatives.hessian[0, 0] == 0 and fit.lacks_information
+
+
+@pytest.mark.parametrize("method", ["reml", "ml"])
+def test_the_curvature_is_that_of_the_dense_likelihood(method):
+    model = gm.GLS.from_formula(FORMULA, DATA, gm.AR1("visit", "g"))
+    fit = model.fit(method)._fit
+
+    def deviance(point):
+        v = fit.covariance.at(point[:1]).matrix(fit.data.rows)
+        return -2 * dense.loglikelihood(model.exog, model.endog, np.exp(point[1]) * v, method == "reml")
+
+    centre, steps = np.append(fit.theta, np.log(fit.scale)), 1e-3 * np.eye(2)
+    bends = [
+        [sum(s * t * deviance(centre + s * a + t * b) for s in (1, -1) for t in (1, -1)) for a in steps]
+        for b in steps
+    ]
+    assert_allclose(fit.derivatives.hessian, np.array(bends) / 4e-6, 1e-4)

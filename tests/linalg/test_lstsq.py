@@ -8,6 +8,7 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose
 
 import glsmodels as gm
+from glsmodels.linalg import lstsq
 from glsmodels.linalg.lstsq import independent_columns, triangle
 
 
@@ -55,3 +56,26 @@ def test_later_columns_give_way():
     a, b, c = np.random.default_rng(0).normal(size=(3, 100_000))
     x = np.column_stack([a, 0 * a, 1e9 * b, a - 3 * b, 1e-9 * c, 7 * a])
     assert independent_columns(triangle(x)).tolist() == [0, 2, 4]
+
+
+@pytest.mark.parametrize(("offset", "is_taken"), [(3, True), (1e3, False), (np.nan, False)])
+def test_cross_products_are_used_only_where_they_keep_their_digits(offset, is_taken):
+    a = np.random.default_rng(0).normal(size=(200, 3)) * [1e-9, 1, 1e9]
+    a += offset * a.std(axis=0)
+    root = lstsq.root_of(a.T @ a, np.square(a).sum(axis=0))
+    assert (root is not None) == is_taken
+    if is_taken:
+        np.testing.assert_allclose(abs(root), abs(np.linalg.qr(a, "r")), 1e-12)
+
+
+@pytest.mark.parametrize("repeats", [0, 1])
+def test_the_rank_of_a_wide_design(repeats):
+    a = np.random.default_rng(0).normal(size=(200, 60))
+    a = np.hstack([a, a[:, :repeats] + a[:, 5 : 5 + repeats]])
+    assert lstsq.independent_columns(lstsq.triangle(a)).tolist() == list(range(60))
+
+
+def test_extreme_weights_do_not_lower_the_rank():
+    x = np.column_stack([np.ones(6), np.arange(1.0, 7)])
+    fit = gm.WLS([1, 3.1, 4.9, 7.2, 8.8, 11], x, [1e25, 1, 1, 1, 1, 1]).fit()
+    assert fit.df_resid == 4 and abs(fit.params[1] - 1.9945454545) < 1e-6
