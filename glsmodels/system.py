@@ -94,6 +94,6 @@ class SUR(Model):
         if not isinstance(formula, Mapping | None):
             raise FormulaError("A system is updated by equation, as in update({'demand': '. ~ . + x'}).")
         design: Any = self._design
-        old = {name: own.formula for name, own in zip(design.equations, design.designs)}
-        new = {name: revised(old.get(name, text), text) for name, text in (formula or {}).items()}
+        old = {name: str(own.formula) for name, own in zip(design.equations, design.designs)}
+        new = {name: revised(old.get(name) or text, text) for name, text in (formula or {}).items()}
         return SystemDesign(old | new, columns, namespace)

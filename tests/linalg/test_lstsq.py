@@ -77,5 +77,5 @@ def test_the_rank_of_a_wide_design(repeats):
 
 def test_extreme_weights_do_not_lower_the_rank():
     x = np.column_stack([np.ones(6), np.arange(1.0, 7)])
-    fit = gm.WLS([1, 3.1, 4.9, 7.2, 8.8, 11], x, [1e25, 1, 1, 1, 1, 1]).fit()
+    fit = gm.WLS([1, 3.1, 4.9, 7.2, 8.8, 11], x, [1e26, 1, 1, 1, 1, 1]).fit()
     assert fit.df_resid == 4 and abs(fit.params[1] - 1.9945454545) < 1e-6
