@@ -12,33 +12,46 @@ from ..data.columns import Column, Names, clean, name_list
 from ..data.design import Design
 from ..data.frames import suggestion
 from ..errors import FormulaError, OptionError, choose, listing
+from ..estimation.fit import Fit
 from ..estimation.sample import Dataset, Sample
 from ..linalg.arrays import Array
 from ..linalg.differences import slopes
 from . import averaging
+from .absorbed_means import level_weights
 from .averaging import Cells
 
 MEAN = None  # as a factor of cells: the mean to which each belongs
 
 
 def reference_grid(
-    data: Dataset,
+    fit: Fit,
     design: Design,
     factors: Names,
     at: Mapping[str, Any] | None,
     weights: str,
     trend: str | None,
-) -> tuple[Array, pd.DataFrame]:
-    """A row of X for each mean, or for each slope in `trend`; and the levels that it is for."""
+) -> tuple[Array, pd.DataFrame, Array | None]:
+    """A row of X for each mean, or for each slope in `trend`; its levels; and the weights for `WithLevel`."""
     if design.formula is None:
         raise FormulaError("Marginal means need to know the factors. Build the model with from_formula.")
-    if design.absorbed and trend is None:
+    at = {} if at is None else dict(at)
+    is_levelled = bool(design.absorbed) and trend is None
+    if is_levelled and (
+        own := [n for n in [*name_list(factors), *at] if any(n in g for g in design.absorbed)]
+    ):
         raise OptionError(
-            "Absorbed effects hold the level of the means. Ask for slopes with trend=, test differences "
-            "with t_test(), or write the absorbed factors as terms: C(firm)."
+            f"Means average over the absorbed factors. For means by {own[0]}, write it as a term: "
+            f"C({own[0]}). See also absorbed_effects()."
         )
-    grid = ReferenceGrid(data, design, factors, {} if at is None else dict(at), weights)
-    return grid.matrix() if trend is None else grid.slope_matrix(trend), grid.labels
+    grid = ReferenceGrid(fit.data, design, factors, at, weights)
+    matrix = grid.matrix() if trend is None else grid.slope_matrix(trend)
+    if not is_levelled:
+        return matrix, grid.labels, None
+    return (
+        np.column_stack([matrix, np.ones(len(matrix))]),
+        grid.labels,
+        level_weights(fit, weights != "equal"),
+    )
 
 
 class ReferenceGrid:

@@ -11,7 +11,8 @@ import pandas as pd
 from ..data.columns import Names, name_list
 from ..errors import OptionError, choose, listing
 from ..linalg.arrays import Array
-from .contrasts import Contrasts, covariance_of
+from .absorbed_means import WithLevel
+from .contrasts import Contrasts
 from .distributions import tukey_pvalue, tukey_quantile
 from .families import METHODS, family
 from .simultaneous import LargestT, adjusted_pvalues
@@ -23,18 +24,24 @@ DEFAULT_ADJUSTMENT = {"pairwise": "tukey", "control": "holm", "consecutive": "du
 SIDES = {"two-sided": 0, "larger": 1, "smaller": -1}
 
 
-class _Labelled(Contrasts):
+class _Labelled(WithLevel):
     """Contrasts whose rows are described by `grid`: means of `response`, or slopes in `trend`."""
 
     def __init__(
-        self, uncertainty: Uncertainty, matrix: Array, grid: pd.DataFrame, response: str, trend: str | None
+        self,
+        uncertainty: Uncertainty,
+        matrix: Array,
+        grid: pd.DataFrame,
+        weights: Array | None,
+        response: str,
+        trend: str | None,
     ) -> None:
-        super().__init__(uncertainty, matrix, grid.index)
+        super().__init__(uncertainty, matrix, grid.index, weights)
         self.grid, self._response, self._trend = grid, response, trend
 
     def cov_params(self) -> pd.DataFrame:
         """The covariance of the estimates, in the order of their rows."""
-        return pd.DataFrame(covariance_of(self._uncertainty, self._matrix), self.grid.index, self.grid.index)
+        return pd.DataFrame(self._covariance(), self.grid.index, self.grid.index)
 
     def _inverse(self, scale: str) -> Inverse | None:
         if choose("scale", scale, ("link", "response")) == "link":
@@ -141,7 +148,7 @@ class Means(_Labelled):
         for rows in (np.flatnonzero(groups == code) for code in np.unique(groups)):
             own = family(method if kind == "custom" else kind, [levels[i] for i in rows], control)
             names += own.names
-            blocks.append(_combined(own.weights, self._matrix[rows]))
+            blocks.append(_combined(own.weights, self._whole[rows]))
             leaders += [rows[0]] * len(own.names)
         grid = self.grid[within].iloc[leaders].reset_index(drop=True)
         return Differences(self, np.vstack(blocks), grid, names, groups[leaders], adjust, side)
@@ -173,7 +180,7 @@ class Differences(_Labelled):
         side: int,
     ) -> None:
         grid = within.assign(contrast=[" - ".join(name) for name in names])
-        super().__init__(means._uncertainty, matrix, grid, means._response, means._trend)
+        super().__init__(means._uncertainty, matrix, grid, means._weights, means._response, means._trend)
         self.adjust, self._names, self._side = adjust, names, side
         usable = ~np.isnan(self.tvalue) & (adjust != "none")
         families = (np.flatnonzero(usable & (groups == code)) for code in np.unique(groups))
@@ -188,8 +195,7 @@ class Differences(_Labelled):
 
     @cached_property
     def _largest(self) -> list[LargestT]:
-        covariances = (covariance_of(self._uncertainty, self._matrix[rows]) for rows in self._families)
-        return [LargestT(cov, two_sided=not self._side) for cov in covariances]
+        return [LargestT(self._covariance(rows), two_sided=not self._side) for rows in self._families]
 
     @property
     def pvalue(self) -> Array:

@@ -97,7 +97,7 @@ class Predictions(Base):
         """The mean at each combination of some factors, as emmeans defines it.
 
         Covariates are held at their means. A factor that is nested in another is averaged over the
-        levels that occur.
+        levels that occur. Absorbed factors are averaged over like any other.
 
         Parameters
         ----------
@@ -115,8 +115,8 @@ class Predictions(Base):
         MarginalMeans
             A mean that is not estimable is NaN.
         """
-        matrix, grid = reference_grid(self._fit.data, self._predictor.design, factors, at, weights, trend)
-        return MarginalMeans(self._uncertainty, matrix, grid, self.model.endog_names, trend)
+        grid = reference_grid(self._fit, self._predictor.design, factors, at, weights, trend)
+        return MarginalMeans(self._uncertainty, *grid, self.model.endog_names, trend)
 
     def simulate(self, size: int = 1, seed: Any = None) -> Any:
         """Draw responses for the fitted rows from the normal distribution with mean Xβ̂ and the fitted Σ.

@@ -260,13 +260,34 @@ def test_partitions_give_the_same_weights():
         assert_allclose(*(own.marginal_means("region", **options).effect for own in fits), rtol=1e-8)
 
 
-def test_absorbed_effects_leave_slopes():
-    absorbed, dummies = fit("y ~ arm * age | site"), fit("y ~ arm * age + site")
-    assert_allclose(
-        *(own.marginal_means("arm", trend="age").summary_frame()["se"] for own in (absorbed, dummies))
-    )
-    with pytest.raises(gm.OptionError, match="trend="):
-        absorbed.marginal_means("arm")
+@pytest.mark.parametrize("weights", ["equal", "proportional"])
+@pytest.mark.parametrize("sigma", [None, gm.VarIdent("sex"), gm.CompoundSymmetry("batch")])
+def test_absorbed_factors_are_averaged_as_their_dummies_are(weights, sigma):
+    data = DATA.assign(y=DATA["y"] + 2 * np.sin(DATA.index % 15), batch=DATA.index % 15)
+    fits = [
+        gm.gls(formula, data, sigma).fit(df="satterthwaite")
+        for formula in ("y ~ arm * age | sex + site", "y ~ arm * age + sex + site")
+    ]
+    means = [own.marginal_means("arm", weights=weights) for own in fits]
+    custom = [own.contrast({"sum": [1, 1, 0, 0], "less": [-2, 0, 1, 0]}, adjust="dunnett") for own in means]
+    slopes = [own.marginal_means("arm", trend="age") for own in fits]
+    for got, wanted in (means, custom, slopes, [own.contrast() for own in means]):
+        holds(got.summary_frame(), 1e-3, **wanted.summary_frame()[["estimate", "se", "df", "upper"]])
+        assert_allclose(got.cov_params(), wanted.cov_params(), rtol=1e-3, atol=1e-8)
+
+
+def test_absorbed_factors_that_are_nested_or_hold_a_regressor():
+    wanted = fit("y ~ arm + site").marginal_means("arm", weights="proportional")
+    data = DATA.assign(size=DATA["site"].str[1].astype(float) ** 2)
+    with pytest.warns(gm.EstimabilityWarning):
+        spanned = fit("y ~ arm + size | site", data)
+    for own in (fit("y ~ arm | region + site"), fit("y ~ arm | site", dd.from_pandas(DATA, 3)), spanned):
+        got = own.marginal_means("arm", weights="proportional")
+        assert_allclose([got.effect, got.sd], [wanted.effect, wanted.sd])
+    with pytest.raises(gm.OptionError, match="proportional"):
+        fit("y ~ arm | region + site").marginal_means("arm")
+    with pytest.raises(gm.OptionError, match="as a term"):
+        spanned.marginal_means("site")
 
 
 def test_lazy_predictions_include_absorbed_effects():
