@@ -238,3 +238,23 @@ def test_a_constrained_fit_is_a_restricted_model():
     full, constrained = model.fit(), model.fit_constrained(hypothesis)
     close(full.compare_f_test(constrained).statistic, smf.ols(*CASES[0]).fit().f_test(hypothesis).fvalue)
     assert (constrained.model.df_resid, constrained.model.df_model, model.df_resid) == (19, 1, 17)
+
+
+@pytest.mark.parametrize("kind", ["OLS", "WLS"])
+@pytest.mark.parametrize("cov_type", ["nonrobust", "HC1"])
+def test_score_test(kind, cov_type):
+    large, small = pair(kind, *CASES[0], cov_type=cov_type), pair(kind, "STACKLOSS ~ AIRFLOW", STACKLOSS)
+    for options in ({}, {"demean": False}, {"use_lr": True}):
+        wanted = large[1].compare_lm_test(small[1]._results, **options)
+        close(large[0].compare_lm_test(small[0], **options), wanted)
+
+
+def test_score_test_matches_rows_by_label():
+    large, order = gm.ols(*CASES[0]).fit(cov_type="HC0"), np.roll(np.arange(len(STACKLOSS)), 5)
+    smalls = (gm.ols("STACKLOSS ~ AIRFLOW", data).fit() for data in (STACKLOSS, STACKLOSS.iloc[order]))
+    close(*map(large.compare_lm_test, smalls))
+
+
+def test_constraints_leave_the_eigenvalues_of_the_design():
+    model = gm.ols(*CASES[0])
+    close(model.fit_constrained("AIRFLOW = WATERTEMP").eigenvals, smf.ols(*CASES[0]).fit().eigenvals)

@@ -11,9 +11,9 @@ from ..data.design import Design
 from ..data.formula import parse_hypothesis
 from ..errors import GLSWarning, OptionError, warn
 from ..estimation.fit import Fit
-from .comparison import likelihood_ratios, mean_relation
+from .comparison import alignment, likelihood_ratios, mean_relation
 from .contrasts import Printable, wald_test
-from .distributions import f_pvalue
+from .distributions import chi2_pvalue, f_pvalue
 from .uncertainty import Uncertainty
 
 
@@ -40,18 +40,56 @@ def _relation(full: Fit, restricted: Fit) -> tuple[bool, bool, bool]:
     return relation
 
 
-def f_between(full: Fit, restricted: Fit) -> NestedTest:
-    """The extra sum of squares over the residual mean square."""
+def _extra_squares(full: Fit, restricted: Fit) -> tuple[float, int]:
+    """What the restrictions add to the residual sum of squares, and their number."""
     _relation(full, restricted)
     if full.is_optimised or restricted.is_optimised or not np.isclose(full.logdet, restricted.logdet):
         raise OptionError(
             "Sums of squares compare only under one Σ with nothing estimated but its scale. "
             "Use f_test(), anova() or compare_lr_test()."
         )
-    count = restricted.df_resid - full.df_resid
+    return max(restricted.solution.rss - full.solution.rss, 0), restricted.df_resid - full.df_resid
+
+
+def f_between(full: Fit, restricted: Fit) -> NestedTest:
+    """The extra sum of squares over the residual mean square."""
+    extra, count = _extra_squares(full, restricted)
     mean_square = np.nan if full.solution.is_perfect else full.solution.rss / (full.df_resid or np.nan)
-    statistic = max(restricted.solution.rss - full.solution.rss, 0) / count / mean_square
+    statistic = extra / count / mean_square
     return NestedTest(statistic, f_pvalue(statistic, count, full.df_resid), count)
+
+
+def lagrange_multiplier(full: Fit, restricted: Fit, cov_type: str, demean: bool, use_lr: bool) -> NestedTest:
+    """The larger model's score at the restricted estimates, against its variance."""
+    extra, count = _extra_squares(full, restricted)
+    if restricted.is_degenerate:
+        statistic = np.nan
+    elif cov_type == "nonrobust":
+        statistic = extra / (1.0 if full.covariance.is_exact else restricted.solution.rss / restricted.size)
+    else:
+        statistic = _robust_score(full, restricted, cov_type, demean, use_lr)
+    return NestedTest(statistic, chi2_pvalue(statistic, count), count)
+
+
+def _robust_score(full: Fit, restricted: Fit, cov_type: str, demean: bool, use_lr: bool) -> float:
+    large, small = (fit.rows("A robust compare_lm_test()") for fit in (full, restricted))
+    if (
+        not cov_type.startswith("HC")
+        or full.absorbed
+        or full.mean.nullity
+        or large.sample.records is not None
+    ):
+        raise OptionError(
+            "The robust score test needs HC0 to HC3 errors, one equation, a regular Σ and no absorbed "
+            "effects. f_test() tests the same restrictions with any errors."
+        )
+    residual = small.residual[np.argsort(alignment(restricted, full))]
+    basis, residual = large.whitened_basis, large.factor.whiten(residual[:, None])
+    scores = basis * (large.whitened_residual[:, None] if use_lr else residual)
+    if demean and not use_lr:
+        scores -= scores.mean(axis=0)
+    # A row that has a column to itself scores 0, and adds nothing to the test.
+    return float(np.square(np.linalg.lstsq(scores.T, basis.T @ residual, rcond=1e-10)[0]).sum())
 
 
 def likelihood_ratio(full: Fit, restricted: Fit) -> NestedTest:

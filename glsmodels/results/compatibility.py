@@ -29,6 +29,12 @@ def _sandwich(cov_type: str) -> tuple[property, property]:
     )
 
 
+def _checked(restricted: Any) -> "Compatibility":
+    if not isinstance(restricted, Compatibility):
+        raise OptionError("restricted must be a fit of this package: the result of .fit().")
+    return restricted
+
+
 class _Unlabelled:
     """A fit whose attributes are arrays."""
 
@@ -66,9 +72,8 @@ class Compatibility(Coefficients, Measures, Checks):
         -------
         Results
         """
-        kept = (
-            ("residual",) if use_t else ("residual", "normal")
-        )  # the other rules belong to the model's errors
+        # The other rules belong to the model's own errors.
+        kept = ("residual",) if use_t else ("residual", "normal")
         df = self._options.df if self._options.df in kept else "auto"
         options = replace(self._options, df=df, cov_type=cov_type, cov_kwds={**cov_kwds, "use_t": use_t})
         return type(self)(self.model, self._fit, options)
@@ -116,12 +121,12 @@ class Compatibility(Coefficients, Measures, Checks):
     @property
     def eigenvals(self) -> Array:
         """The eigenvalues of XᵀV⁻¹X, largest first."""
-        return eigenvalues(self._fit.solution)
+        return eigenvalues(self._fit)
 
     @property
     def condition_number(self) -> float:
         """The condition number of the whitened X, as it is scaled; infinite if it is collinear."""
-        return condition_number(self._fit.solution)
+        return condition_number(self._fit)
 
     def info_criteria(self, crit: str, dk_params: int = 0) -> float:
         """An information criterion from `llf`, counting every estimated parameter, σ² included.
@@ -166,9 +171,28 @@ class Compatibility(Coefficients, Measures, Checks):
         """
         return nested.likelihood_ratio(*(fit._maximised() for fit in self._beside(restricted)))
 
+    def compare_lm_test(
+        self, restricted: Self, demean: bool = True, use_lr: bool = False
+    ) -> nested.NestedTest:
+        """The score test of a smaller model, which is robust if this fit has HC errors.
+
+        Parameters
+        ----------
+        restricted : Results
+            As for `compare_f_test`.
+        demean : bool, default True
+            With HC errors, whether to centre the scores for their variance.
+        use_lr : bool, default False
+            With HC errors, whether that variance comes from this fit's residuals.
+
+        Returns
+        -------
+        statistic, pvalue, df_diff
+        """
+        return nested.lagrange_multiplier(self._fit, _checked(restricted)._fit, self.cov_type, demean, use_lr)
+
     def _beside(self, restricted: Self) -> tuple[Self, Self]:
-        if not isinstance(restricted, Compatibility):
-            raise OptionError("restricted must be a fit of this package: the result of .fit().")
+        _checked(restricted)
         nested.warn_if_robust(self.cov_type)
         return self, restricted
 
