@@ -35,10 +35,14 @@ class Surface:
     def __init__(self, likelihood: Likelihood, space: Space) -> None:
         self.likelihood, self.space = likelihood, space
         self.noise = 1e-10 + 1e-13 * likelihood.nobs
+        #: Whether V has failed to be positive definite anywhere, so that no step can be taken unseen.
+        self.has_holes = False
 
     def at(self, theta: Array) -> Point:
         theta = self.space.clip(theta)
-        return Point(theta, self.likelihood.value(theta))
+        value = self.likelihood.value(theta)
+        self.has_holes |= value == np.inf
+        return Point(theta, value)
 
     def along(self, theta: Array, i: int, value: float) -> Point:
         """θ with another value of one parameter."""

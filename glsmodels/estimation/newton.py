@@ -75,6 +75,8 @@ def descend(surface: Surface, theta: Array, rough: bool = False, known: Sequence
         settled = surface.settle(point, weak=free[step.hessian.diagonal() < 8])
         if settled is point:
             theta = surface.space.clip(moved(point.theta, free, step.move * (step.size < 0.1)))
+            if surface.has_holes and surface.at(theta).value == np.inf:
+                theta = point.theta
             return Point(theta, point.value, True, iteration, step.hessian)
         point, radius, stalls, last = settled, 2.0, 0, None
     return replace(point, iterations=MOST_ITERATIONS)

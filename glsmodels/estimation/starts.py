@@ -127,8 +127,8 @@ def _vertex(value: Callable[[float], float], bracket: Sequence[tuple[float, floa
         level = (best + a - slope / bend) / 2 if bend > 0 else best
         if not (low < level < high and math.isfinite(high - low)):
             break
-        if step == steps or abs(level - best) < 1e-3:
-            return level
+        if step == steps or abs(level - best) < 5e-4:
+            return level if math.isfinite(value(level)) else best
         seen.append((level, value(level)))
     return best
 

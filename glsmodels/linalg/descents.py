@@ -7,6 +7,8 @@ import numpy as np
 from .arrays import Array
 
 MOST_ROUNDS = 40
+#: A descent also ends if this many rounds together have gained less than one step should promise.
+PATIENCE = 5
 
 
 def descend_together(
@@ -28,6 +30,7 @@ def descend_together(
     values, gradient, hessian = objective(points)
     live = np.flatnonzero(np.isfinite(values))
     gradient, hessian, damping = gradient[live], hessian[live], np.full(len(live), 0.3)
+    history = [np.full(len(values), np.inf)] * PATIENCE
     for _ in range(MOST_ROUNDS):
         x, own = points[live], free[live]
         # As Coleman and Li do, slow a coordinate that heads for its limit, so that the others adapt to it.
@@ -35,7 +38,10 @@ def descend_together(
         system = hessian * (own[:, None] & own[:, :, None]) + stiffness[:, None] * eye
         move = -np.linalg.solve(system, (own * gradient)[:, :, None])[:, :, 0]
         promise = -np.vecdot(move, gradient) * (1 + damping / 100)
-        going = promise > tolerance + ambition * (values[live] - min(rival, values.min()))
+        history.append(values.copy())
+        going = np.minimum(promise, history[-1 - PATIENCE][live] - values[live]) > tolerance + ambition * (
+            values[live] - min(rival, values.min())
+        )
         if not going.all():
             live, x, own, move, gradient, hessian, damping = (
                 a[going] for a in (live, x, own, move, gradient, hessian, damping)

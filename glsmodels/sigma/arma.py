@@ -56,6 +56,7 @@ class Process:
         self.step[: len(ar), 0] = ar
         shock = taps(ma, r - 1)
         state = np.outer(shock, shock)
+        self.shock = state / (1 + onset[:1, :1].sum())
         state[: len(onset), : len(onset)] += onset
         self.state = state / state[0, 0]
 
@@ -66,14 +67,15 @@ class Process:
             states, jump = np.vstack([states, states @ jump]), jump @ jump
         return states[:, 0]
 
-    def transitions(self, gaps: Array) -> Array:
-        """The state's transition over each whole number of steps."""
-        out = np.tile(np.eye(len(self.step)), (len(gaps), 1, 1))
-        jump = self.step
+    def transitions(self, gaps: Array) -> tuple[Array, Array]:
+        """The state's transition over each whole number of steps, and the covariance of the shocks in them."""
+        steps = np.tile(np.eye(len(self.step)), (len(gaps), 1, 1))
+        shocks, jump, shock = np.zeros(steps.shape), self.step, self.shock
         for bit in range(int(gaps.max()).bit_length()):
-            out[(gaps >> bit) & 1 == 1] @= jump
-            jump = jump @ jump
-        return out
+            own = (gaps >> bit) & 1 == 1
+            steps[own], shocks[own] = jump @ steps[own], jump @ shocks[own] @ jump.T + shock
+            jump, shock = jump @ jump, jump @ shock @ jump.T + shock
+        return steps, shocks
 
 
 def filtered_covariances(ar: Array, ma: Array) -> Array:
@@ -114,12 +116,12 @@ class Timeline:
         """Whether the gaps, in whole steps, can be filled."""
         return bool(self.gaps.max() <= LONGEST_GAP and self.grid.size <= SPARSEST * len(self.gaps))
 
-    def state_space(self, transitions: Array, state: Array, noise: Array | None) -> Factor:
-        """The factor of a stationary state, given its transitions over the distinct gaps."""
+    def state_space(self, transitions: Array, shocks: Array, state: Array, noise: Array | None) -> Factor:
+        """The factor of a stationary state, given its transitions and shocks over the distinct gaps."""
         require_memory(
             10 * len(self.gaps) * state.size, "The Kalman filter of this series", "Use lower orders."
         )
-        shocks = (state - transitions @ state @ transitions.mT)[self.distinct[1]]
+        shocks = shocks[self.distinct[1]].copy()
         shocks[self.starts] = state
         transitions = transitions[self.distinct[1]] * ~self.starts[:, None, None]
         return StateSpace(transitions, shocks, np.zeros(len(shocks)) if noise is None else noise)

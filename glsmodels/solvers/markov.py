@@ -11,10 +11,11 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+import scipy
 from numpy.linalg import LinAlgError
 
 from ..linalg.arrays import Array, chunks, total
-from ..linalg.lstsq import invert_upper, root_of, triangle
+from ..linalg.lstsq import root_of, triangle
 from .factored import OwnFactor
 from .pieces import Expansion, Piece, Request
 
@@ -209,7 +210,10 @@ def _safe_root(gram: Array) -> Array | None:
     own = root_of(gram[np.ix_(kept, kept)], gram[kept, kept]) if len(kept) else root[:0, :0]
     if own is None:
         return None
-    root[np.ix_(kept, kept)], root[kept, -1] = own, gram[kept, -1] @ invert_upper(own)
+    root[np.ix_(kept, kept)], root[kept, -1] = (
+        own,
+        scipy.linalg.solve_triangular(own, gram[kept, -1], trans="T"),
+    )
     rss = gram[-1, -1] - root[:, -1] @ root[:, -1]
     root[-1, -1] = np.sqrt(abs(rss))
     return root if rss > 1e-5 * gram[-1, -1] else None

@@ -6,6 +6,9 @@ import pytest
 
 import glsmodels as gm
 from benchmarks import optima
+from glsmodels.estimation import newton
+
+from ..catalogue import frame
 
 pytestmark = pytest.mark.filterwarnings("ignore::glsmodels.GLSWarning")
 
@@ -52,3 +55,16 @@ def test_a_sum_never_ends_below_a_submodel(seed):
 @pytest.mark.parametrize("name", optima.CASES)
 def test_every_family_reaches_the_best_of_a_dense_grid(name):
     assert optima.shortfall(optima.CASES[name], "reml", 1000)[0] < optima.TOLERANCE
+
+
+def test_nelder_mead_is_recorded_and_stated(monkeypatch):
+    def fail(*arguments):
+        raise np.linalg.LinAlgError
+
+    model = gm.GLS.from_formula("y ~ x", frame(), gm.AR1("t"))
+    expected = model.fit()
+    assert "Nelder" not in str(expected.summary())
+    monkeypatch.setattr(newton, "_propose", fail)
+    fit = model.fit(start={"rho": 0.1})
+    assert fit.llf_reml == pytest.approx(expected.llf_reml)
+    assert "Nelder" in str(fit.summary())

@@ -176,6 +176,16 @@ def test_seasonal_series_with_gaps_are_factored_either_way(most_states, monkeypa
     assert_allclose(factor.precision_diagonal(), np.linalg.inv(v).diagonal(), rtol=1e-6)
 
 
+def test_the_banded_and_the_kalman_factor_agree_beside_a_double_unit_root():
+    random = np.random.default_rng(0)
+    data = pd.DataFrame({"t": np.arange(500), "y": random.normal(size=500).cumsum().cumsum()})
+    sample = gm.GLS.from_formula("y ~ 1", data.sample(frac=0.9, random_state=0), gm.ARMA(2, 1, "t"))._data
+    theta = np.array([14.0, -9.0, 1.0])
+    (logdet, root), factor = sample.pool().triangle(theta), sample.solver.factor(theta)
+    assert logdet == pytest.approx(factor.logdet, abs=1e-3)
+    assert root[-1, -1] ** 2 == pytest.approx(factor.triangle(sample.z)[-1, -1] ** 2, rel=1e-6)
+
+
 @pytest.mark.parametrize("width", [0, 1, 4, 5, 40])
 def test_the_bands_of_an_inverse(width):
     n, random = 70, np.random.default_rng(width)

@@ -70,7 +70,8 @@ class Markov(Chain):
     def factor(self, layout: Timeline, noise: Array | None) -> Factor:
         gaps, which = layout.distinct
         if noise is not None:
-            return layout.state_space(self.decay(gaps)[:, None, None], np.ones((1, 1)), noise)
+            step = self.decay(gaps)[:, None, None]
+            return layout.state_space(step, 1 - step * step, np.ones((1, 1)), noise)
         rho, bands = (
             np.where(layout.starts, 0, self.neighbours(gaps)[which]),
             np.zeros((2, len(layout.starts))),
@@ -110,7 +111,7 @@ class Filtered(Chain):
                 )
                 return Observed(whole, grid.place)
         process = Process(self.ar, self.ma)
-        return layout.state_space(process.transitions(layout.distinct[0]), process.state, noise)
+        return layout.state_space(*process.transitions(layout.distinct[0]), process.state, noise)
 
     @property
     def reach(self) -> int:
