@@ -68,7 +68,7 @@ def _best(optima: list[Point]) -> Point:
 def _variances(surface: Surface) -> list[int]:
     """The parameters that are logs of a variance which may be 0. Of two relative ones, either will do."""
     space = surface.space
-    twin = space.relative[:1] if len(space.relative) <= 2 else []
+    twin = space.relative[: int(len(space.relative) <= 2)]
     return [i for i in np.flatnonzero(np.isneginf(space.lower)).tolist() if i not in twin]
 
 

@@ -49,7 +49,8 @@ def guess(sample: Sample, coefficients: Array) -> Array:
 
 def proposals(sample: Sample, start: Array, is_restricted: bool) -> list[Array]:
     """The start, with the parameters of a structure that searches for itself at each of its peaks."""
-    covariance, starts = sample.covariance, []
+    covariance = sample.covariance
+    starts: list[Array] = []
     for leaf in covariance.leaves:
         if leaf.slots and isinstance(leaf.structure, Multimodal):
             rows, z = sample.rows.parts[leaf.part], sample.z

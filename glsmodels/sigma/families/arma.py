@@ -175,7 +175,7 @@ class ARMA(Stepped, Multimodal):
 
 
 def _is_order(value: Any) -> bool:
-    return isinstance(value, int | np.integer) and value >= 0
+    return isinstance(value, int | np.integer) and bool(value >= 0)
 
 
 def _has_blanks(given: Any) -> bool:
