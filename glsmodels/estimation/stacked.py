@@ -12,7 +12,7 @@ from ..data.equations import EQUATION, RECORD, SystemDesign
 from ..data.selection import Sources, take
 from ..errors import DataError, SigmaError, listing, require_memory
 from ..linalg.arrays import Array
-from ..linalg.lstsq import Solution, independent_columns, root_of, triangle
+from ..linalg.lstsq import Solution, independent_columns, triangle
 from ..sigma.covariance import Covariance
 from ..sigma.families.components import Identity
 from ..sigma.families.equations import Equations, SameRow
@@ -118,10 +118,7 @@ class Stacked(Sample):
             return self
         features = self.features.take(slice(width))
         records, rows = _stacked_rows(features, len(self.places))
-        gram = self.table.T @ self.table
-        root = root_of(gram, gram.diagonal())
-        table = triangle(self.table) if root is None else root
-        return self._with(table=table, features=features, rows=rows, records=records)
+        return self._with(table=triangle(self.table), features=features, rows=rows, records=records)
 
     def _with(self, **changes: Any) -> "Stacked":
         """`replace`, without forming z."""

@@ -1,25 +1,34 @@
 """Least squares by QR: reduction of tall matrices, rank, and refinement."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import scipy
 
-from .arrays import Array, chunks
+from .arrays import Array, chunks, total
 
 RANK_TOLERANCE = 1e-12  # exact collinearity gives about 1e-14; NIST's Filip, of full rank, 2e-10
 ROUNDING = 4e-15  # of a residual, relative to the terms that it is the difference of
 
 
 def triangle(a: Array, weight: Array | None = None) -> Array:
-    """The square R of the QR factorisation of a, or of weight · a, from cache-sized blocks of rows."""
+    """The square R of the QR factorisation of a, or of weight · a, from cache-sized blocks of rows.
+
+    A tall matrix that is well conditioned takes the shorter way through its cross-products.
+    """
     n, q = a.shape
     step = max(2**15 // q, 16 * q)
     if n > 2 * step:
-        parts = chunks(n, 1, step)
-        return stacked([triangle(a[part], None if weight is None else weight[part]) for part in parts])
+
+        def blocks() -> Iterator[Array]:
+            return (a[part] if weight is None else a[part] * weight[part] for part in chunks(n, 1, step))
+
+        with np.errstate(all="ignore"):
+            gram = total(block.T @ block for block in blocks())
+        root = root_of(gram, gram.diagonal()) if gram.diagonal().min() > 1e-280 else None  # no underflow
+        return stacked([triangle(block) for block in blocks()]) if root is None else root
     out = np.zeros((q, q))
     if n:
         block = np.array(a, order="F") if weight is None else np.multiply(a, weight, order="F")

@@ -79,3 +79,10 @@ def test_extreme_weights_do_not_lower_the_rank():
     x = np.column_stack([np.ones(6), np.arange(1.0, 7)])
     fit = gm.WLS([1, 3.1, 4.9, 7.2, 8.8, 11], x, [1e26, 1, 1, 1, 1, 1]).fit()
     assert fit.df_resid == 4 and abs(fit.params[1] - 1.9945454545) < 1e-6
+
+
+@pytest.mark.parametrize(("offset", "unit"), [(1, 1), (1e6, 1), (1, 1e-160), (1, 1e160)])
+def test_tall_matrices_keep_their_digits_by_either_way(offset, unit):
+    random = np.random.default_rng(0)
+    a, weight = (random.normal(size=(30_000, 3)) + offset) * unit, random.uniform(1, 2, (30_000, 1))
+    assert_allclose(abs(triangle(a, weight)), abs(np.linalg.qr(a * weight, "r")), 1e-12 * offset)
