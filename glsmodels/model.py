@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Self
 
 import pandas as pd
@@ -26,6 +26,8 @@ from .results import Results
 from .sigma.families.effects import with_designs, with_terms
 from .sigma.families.known import Weights, as_structure
 from .variants import Variants
+
+_index = lru_cache(maxsize=256)(pd.Index)  # building one is a tenth of a small fit
 
 
 class Model(Attributes, Variants):
@@ -140,7 +142,7 @@ class Model(Attributes, Variants):
 
     @cached_property
     def _names(self) -> pd.Index:
-        return pd.Index(self.exog_names)
+        return _index(tuple(self.exog_names)).view()
 
     @property
     def endog_names(self) -> str:

@@ -36,7 +36,8 @@ def test_a_variance_of_zero_is_reached_exactly(flip):
 def test_no_heterogeneity_gives_the_fixed_effect_fit():
     data, exact = frame().eval("y = y / 10"), gm.Known("v", exact=True)
     random, fixed = (
-        gm.GLS.from_formula("y ~ x", data, sigma).fit() for sigma in (exact + gm.Identity(), exact)
+        gm.GLS.from_formula("y ~ x", data, sigma).fit(df="satterthwaite")
+        for sigma in (exact + gm.Identity(), exact)
     )
     assert random.sigma_params.tolist() == [0]
     assert_allclose(random.summary_frame(), fixed.summary_frame())
