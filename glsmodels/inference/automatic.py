@@ -98,6 +98,7 @@ class Automatic(Satterthwaite):
             shifts[i] = change + rows @ held.shift
             scales[i] = np.sqrt(held.scale * (rest + np.square(rows @ held.turn).sum(axis=1)))
         sd = sd[is_mixed]
+        scales = np.maximum(scales, 1e-9 * sd)  # a row that the data fix has none
         return Mixture(
             df, np.flatnonzero(is_mixed), self.posterior.weights, shifts / sd, scales / sd, self._given_df
         )

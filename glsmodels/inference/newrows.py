@@ -11,7 +11,7 @@ from ..data.columns import any_missing
 from ..data.design import Design
 from ..data.frames import read_labels
 from ..data.selection import take
-from ..errors import DataError, OptionError
+from ..errors import DataError, OptionError, SigmaError
 from ..estimation.absorption import Absorbed
 from ..estimation.fit import Fit
 from ..estimation.rows import FittedRows, Placed, place
@@ -25,7 +25,7 @@ from ..sigma.rows import Table
 from ..sigma.structure import Correlation, Sources
 
 
-class UnknownVariance(DataError):
+class UnknownVariance(DataError, SigmaError):
     """New rows lack what their own variance depends on."""
 
 
@@ -108,6 +108,8 @@ class NewRows:
                     columns.append(
                         structure._replace(group=None).sources(self.frame, new=structure is original)
                     )
+            except SigmaError as error:
+                raise UnknownVariance(str(error)) from error
             except DataError as error:
                 remedy = ", or pass their variances as sigma=" * isinstance(structure, Known)
                 raise UnknownVariance(

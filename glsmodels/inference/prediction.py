@@ -110,11 +110,13 @@ class _Errors:
         explained = self._given_old[0]
         variance = np.maximum(self.shared - explained, 0)
         if obs:
-            whole = self.new.variance(self.theta)
-            # A negative covariance is no shared effect, and a group can hold only so many rows with it.
-            left = np.where(whole > explained, whole - explained, np.nan)
-            variance = np.where(self.shared < 0, left, variance + np.maximum(whole - self.shared, 0))
+            variance = np.maximum(self.new.variance(self.theta) - explained, variance)
         return variance + self._absorbed_variance
+
+    @property
+    def is_overfull(self) -> Array:
+        """A group can hold only so many rows that are negatively correlated."""
+        return (self.shared < 0) & (self.new.variance(self.theta) <= self._given_old[0])
 
 
 @dataclass(frozen=True)
@@ -167,14 +169,13 @@ class Prediction:
 
     @cached_property
     def _var_obs(self) -> Array:
-        variance = self._variance(obs=True)
-        if (is_void := np.isnan(variance) & (self._errors.shared < 0)).any():
+        if (is_void := self._errors.is_overfull).any():
             warn(
                 f"With this negative correlation, the groups of rows {listing(self._new.index[is_void])} "
                 "cannot have one more row, so se_obs is NaN.",
                 EstimabilityWarning,
             )
-        return variance
+        return np.where(is_void, np.nan, self._variance(obs=True))
 
     def _reference(self, obs: bool, sd: Array) -> Reference:
         if obs or self._errors.joined or self._fit.absorbed:
