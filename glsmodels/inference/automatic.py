@@ -12,8 +12,8 @@ from .distributions import Reference, StudentT, f_pvalue
 from .mixture import JointMixture, Mixture
 from .nearby import FEW_ROWS, Nearby
 from .posterior import PACES, Posterior, posterior
-from .satterthwaite import KNOWN_EDGE, Satterthwaite, Spread, combined_df
-from .uncertainty import Predictand
+from .satterthwaite import Satterthwaite, Spread, combined_df
+from .uncertainty import KNOWN_EDGE, Predictand
 
 #: From this many degrees of freedom on, Satterthwaite's approximation covers as it should.
 ENOUGH_DF = 15

@@ -202,7 +202,7 @@ class Nearby:
         assert self.determinants is not None
         # Far from θ̂, and beside an edge, short steps would drown in rounding error.
         is_flat = self.space.at_edge(self.fit.theta) | (abs(theta - self.fit.theta) > 0.5)
-        return self.determinants.read(theta, axes, np.where(is_flat, 0.2, 5e-3)[axes])
+        return self.determinants.read(theta, axes, np.where(is_flat, 0.2, 2e-3)[axes])
 
     def _by_partitions(self, theta: Array, axes: Array) -> tuple[float, Array, Traces]:
         logdet, root = self.regression(theta)

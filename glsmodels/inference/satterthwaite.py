@@ -74,7 +74,7 @@ class Satterthwaite(Uncertainty):
         return chi2_df(np.einsum("ij,ij->i", u, u), self.variance_slopes(u))
 
     def predictive_df(self, predictand: Predictand) -> Array:
-        """The df of the whole variance of each prediction."""
+        """The df of the whole variance of each prediction, with the combination of β̂ in it held."""
         spread, rows = self.spread, predictand.rows
         rest, axes = predictand.rest(spread.theta), np.eye(len(spread.theta))[spread.axes]
         changes = slopes(predictand.rest, spread.theta, axes, centre=rest)
@@ -88,15 +88,7 @@ class Satterthwaite(Uncertainty):
         return 1.0, combined_df(self.df(np.linalg.svd(u, full_matrices=False)[2]))
 
     def notes(self, u: Array) -> list[str]:
-        fit, notes = self.fit, []
-        if fit.covariance.space.at_edge(fit.theta).any() and not self.is_expected:
-            notes.append(KNOWN_EDGE)
-        return notes
-
-
-KNOWN_EDGE = (
-    "These tests treat a parameter on an edge as known, and may be too confident. df='auto' does not."
-)
+        return [] if self.is_expected else super().notes(u)
 
 
 def chi2_df(variance: Array, changes: Array) -> Array:

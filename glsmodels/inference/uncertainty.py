@@ -10,8 +10,11 @@ from typing import Protocol
 import numpy as np
 
 from ..estimation.fit import Fit
+from ..estimation.flags import BOUNDARY, RUNAWAY
 from ..linalg.arrays import Array
 from .distributions import Reference, StudentT, f_pvalue
+
+KNOWN_EDGE = "These tests treat a parameter on an edge as known, and may be too confident."
 
 
 class Predictand(Protocol):
@@ -81,7 +84,7 @@ class Uncertainty:
 
     def notes(self, u: Array) -> list[str]:
         """What a summary should say of the tests of these rows."""
-        return []
+        return [KNOWN_EDGE] if {BOUNDARY, RUNAWAY} & set(self.fit.flags.values()) else []
 
 
 class Supplied(Uncertainty):

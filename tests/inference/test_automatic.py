@@ -55,7 +55,9 @@ def assert_integrated(fit, v, axes=LINE, is_exact=False, column=0, rtol=0.012):
     df = np.inf if is_exact else fit.df_resid
     for alpha in (0.05, 0.3):
         width = textbook.half_width(weights, shifts[:, column], covs[:, column, column], df, alpha)
-        assert_allclose(fit.conf_int(alpha).iloc[column] - fit.params.iloc[column], [-width, width], rtol=rtol)
+        assert_allclose(
+            fit.conf_int(alpha).iloc[column] - fit.params.iloc[column], [-width, width], rtol=rtol
+        )
 
 
 @pytest.mark.parametrize("method", ["reml", "ml"])
@@ -72,7 +74,9 @@ def test_three_studies(y):
     assert_integrated(fit, lambda point: np.diag(v + np.exp(point[0])), is_exact=True, rtol=0.003)
 
 
-@pytest.mark.parametrize(("sizes", "shared"), [((2, 3, 9, 4, 12, 6), 0.6), ((5, 140, 10, 20), 2), ((8,) * 4, 0)])
+@pytest.mark.parametrize(
+    ("sizes", "shared"), [((2, 3, 9, 4, 12, 6), 0.6), ((5, 140, 10, 20), 2), ((8,) * 4, 0)]
+)
 def test_few_clusters(sizes, shared):
     data = clusters(sizes, shared, seed=0)
     fit = gm.GLS.from_formula("y ~ x + (1 | g)", data).fit()
@@ -91,7 +95,9 @@ def test_two_parameters_of_a_plug_in():
             return np.where(a.same(b), 1, (1 - self.noise) * np.exp(-abs(a.time - b.time) / self.reach))
 
     def v(point):
-        return np.where(np.eye(24), 1, expit(-point[1]) * dense.autoregressive(24, np.exp(-np.exp(-point[0]))))
+        return np.where(
+            np.eye(24), 1, expit(-point[1]) * dense.autoregressive(24, np.exp(-np.exp(-point[0])))
+        )
 
     fit = gm.GLS.from_formula("y ~ t", series(), Noisy("t")).fit()
     assert_integrated(fit, v, [np.arange(-2, 10, 0.5), np.arange(-12, 5, 0.8)], column=1, rtol=0.03)
@@ -111,7 +117,9 @@ def test_a_forecast_mixes_its_means_and_variances(conditional, obs):
     points, weights, scales = textbook.posterior(x, y, correlations(24), LINE)
     is_new = np.arange(26) >= 24
     mask = np.where(same(is_new), np.where(is_new, obs, 1), conditional)
-    means, variances = np.transpose([dense.blup(x, y, mask * correlations(26)(p), x_new) for p in points], (1, 0, 2))
+    means, variances = np.transpose(
+        [dense.blup(x, y, mask * correlations(26)(p), x_new) for p in points], (1, 0, 2)
+    )
     prediction = fit.get_prediction(data[24:], conditional=conditional)
     mean = prediction.predicted_mean.iloc[1]
     width = textbook.half_width(weights, means[:, 1] - mean, scales * variances[:, 1], 22)
@@ -157,7 +165,9 @@ def test_intervals_p_values_df_and_f_agree():
     fit = gm.GLS.from_formula("y ~ x + (1 | g)", clusters()).fit()
     table = fit.summary_frame()
     assert table["df"].iloc[0] < 15 < table["df"].iloc[1]
-    assert_allclose(scipy.special.stdtrit(table["df"], 0.975) * table["se"], table["upper"] - table["estimate"])
+    assert_allclose(
+        scipy.special.stdtrit(table["df"], 0.975) * table["se"], table["upper"] - table["estimate"]
+    )
     for alpha in (1e-4, 0.05, 0.9):
         assert_allclose(fit.t_test((np.eye(2), fit.conf_int(alpha)[1].to_numpy())).pvalue, alpha, rtol=1e-6)
     tests = [fit.f_test(name) for name in table.index]
@@ -189,11 +199,13 @@ def test_units_and_the_order_of_rows_have_no_say(sizes):
     other = data.assign(y=1e4 * data["y"] + 1e7, x=data["x"] / 300).sample(frac=1, random_state=0)
     first, second = (gm.GLS.from_formula("y ~ arm + x + (1 | g)", own).fit() for own in (data, other))
     assert_allclose(first.pvalues.iloc[1:], second.pvalues.iloc[1:], rtol=1e-5)
-    assert_allclose(first.f_test("arm, x").summary_frame(), second.f_test("arm, x").summary_frame(), rtol=1e-5)
+    assert_allclose(
+        first.f_test("arm, x").summary_frame(), second.f_test("arm, x").summary_frame(), rtol=1e-5
+    )
 
 
 def test_absorbed_effects_are_the_dummy_regression():
-    data = clusters((5,) * 6).assign(t=np.arange(30) % 5)
+    data = clusters((5,) * 3).assign(t=np.arange(15) % 5)
     fits = [gm.GLS.from_formula(f, data, gm.AR1("t", "g")).fit() for f in ("y ~ t | g", "y ~ t + C(g)")]
     assert_allclose(*(fit.summary_frame().loc["t"] for fit in fits), rtol=1e-5)
     frames = [fit.get_prediction({"g": [1], "t": [6]}, conditional=True).summary_frame() for fit in fits]
@@ -213,7 +225,9 @@ def test_singular_slopes_keep_the_df_of_their_groups():
 def test_a_large_fit_at_zero_keeps_them_too():
     random, g = np.random.default_rng(0), np.arange(6000)
     y = random.normal(size=(1200, 5))
-    data = pd.DataFrame({"a": g // 5, "b": g % 5, "y": (y - y.mean(axis=0) - 0.9 * y.mean(axis=1)[:, None]).ravel()})
+    data = pd.DataFrame(
+        {"a": g // 5, "b": g % 5, "y": (y - y.mean(axis=0) - 0.9 * y.mean(axis=1)[:, None]).ravel()}
+    )
     fit = gm.GLS.from_formula("y ~ C(b == 0) + (1 | a) + (1 | b)", data).fit()
     assert_allclose(fit.summary_frame()["df"].iloc[1], 3, rtol=0.01)
 

@@ -39,7 +39,8 @@ def test_a_variance_at_zero_gets_its_profile(method):
 
 
 @pytest.mark.parametrize(
-    ("y", "limits"), [([0.1, 0.3, 0.2, 0.15], [0, 0.22386125]), ([0.1, 1.3, -0.7, 0.15], [0.12584474, 5.9868364])]
+    ("y", "limits"),
+    [([0.1, 0.3, 0.2, 0.15], [0, 0.22386125]), ([0.1, 1.3, -0.7, 0.15], [0.12584474, 5.9868364])],
 )
 def test_metafors_profile(y, limits):
     fit = gm.GLS.from_formula("y ~ 1", {"y": y, "v": [0.01, 0.05, 0.1, 0.2]}, META).fit()
@@ -62,7 +63,11 @@ def test_a_limit_is_where_the_likelihood_ratio_test_rejects(name, parameter, fix
 
 def test_the_ends_of_a_range():
     data = public("nlme", "Orthodont").query("Sex == 'Female'")[:24]
-    limits = gm.GLS.from_formula("distance ~ age + (age | Subject)", data).fit("ml").sigma_conf_int(method="profile")
+    limits = (
+        gm.GLS.from_formula("distance ~ age + (age | Subject)", data)
+        .fit("ml")
+        .sigma_conf_int(method="profile")
+    )
     assert limits.loc["corr(Intercept, age|Subject)"].tolist() == [-1, 1]
     assert limits.loc["var(age|Subject)", "lower"] == 0
     assert fitted("ou").sigma_conf_int().loc["alpha", "upper"] == np.inf
@@ -73,11 +78,15 @@ def test_the_ends_of_a_range():
 
 def test_the_covariance_of_sigmas_parameters():
     data = frame(groups=10)
-    fit = gm.GLS.from_formula("y ~ x", data, gm.AR1("visit", "g") * gm.VarPower("v", power=0.5) + gm.RandomIntercept("site")).fit()
+    fit = gm.GLS.from_formula(
+        "y ~ x", data, gm.AR1("visit", "g") * gm.VarPower("v", power=0.5) + gm.RandomIntercept("site")
+    ).fit()
     lags, site, g = (abs(np.subtract.outer(*[data[name].to_numpy()] * 2)) for name in ("visit", "site", "g"))
 
     def sigma(point):
-        return point[1] * np.sqrt(np.outer(data["v"], data["v"])) * point[0] ** lags * (g == 0) + point[2] * (site == 0)
+        return point[1] * np.sqrt(np.outer(data["v"], data["v"])) * point[0] ** lags * (g == 0) + point[2] * (
+            site == 0
+        )
 
     cov = fit.sigma_cov_params()
     assert not cov["power"].any()
@@ -89,9 +98,13 @@ def test_the_covariance_of_sigmas_parameters():
 def test_the_delta_method():
     fit = fitted("nested")
     a, b = fit.params[["Intercept", "x"]]
-    table = fit.delta_method(lambda p: {"ratio": p["Intercept"] / p["x"], "sum": p["x"] + p["arm[T.b]"]}, alpha=0.1)
+    table = fit.delta_method(
+        lambda p: {"ratio": p["Intercept"] / p["x"], "sum": p["x"] + p["arm[T.b]"]}, alpha=0.1
+    )
     gradient = pd.Series({"Intercept": 1 / b, "x": -a / b**2})
-    assert_allclose(table.loc["ratio", ["se", "df"]], fit.t_test(gradient).summary_frame().iloc[0, 1:3], rtol=1e-6)
+    assert_allclose(
+        table.loc["ratio", ["se", "df"]], fit.t_test(gradient).summary_frame().iloc[0, 1:3], rtol=1e-6
+    )
     assert table.loc["ratio", "estimate"] == a / b
     assert_allclose(table.loc["sum"], fit.t_test("x + arm[T.b]").summary_frame(0.1).iloc[0], rtol=1e-6)
     with pytest.raises(gm.OptionError, match="must return"):
@@ -117,7 +130,11 @@ NOISE, SERIAL = gm.Identity(), gm.AR1("visit", "g")
         (gm.Known("v", exact=True), META, (0, 1)),
         (NOISE, gm.Phylogenetic(tree()[0], model="lambda"), (0, 1)),
         (NOISE + gm.RandomIntercept("g"), NOISE + gm.RandomEffects("visit", "g"), (1, 2)),
-        (gm.Phylogenetic(tree()[0], model="lambda", lambda_=0.5), gm.Phylogenetic(tree()[0], model="lambda"), (1,)),
+        (
+            gm.Phylogenetic(tree()[0], model="lambda", lambda_=0.5),
+            gm.Phylogenetic(tree()[0], model="lambda"),
+            (1,),
+        ),
         (NOISE, gm.CompoundSymmetry("g"), (1,)),
         (gm.CompoundSymmetry("g"), SERIAL + gm.RandomIntercept("g"), (1,)),
         (NOISE, NOISE + SERIAL, (2,)),
@@ -134,7 +151,10 @@ def test_the_reference_of_a_likelihood_ratio(small, large, dfs):
 
 
 def test_a_variance_estimated_at_zero_is_no_evidence():
-    fits = [gm.GLS.from_formula(f, public("lme4", "Dyestuff2")).fit() for f in ("Yield ~ 1", "Yield ~ 1 + (1 | Batch)")]
+    fits = [
+        gm.GLS.from_formula(f, public("lme4", "Dyestuff2")).fit()
+        for f in ("Yield ~ 1", "Yield ~ 1 + (1 | Batch)")
+    ]
     assert gm.compare(*fits)["pvalue"].iloc[1] == 1
 
 
@@ -157,7 +177,7 @@ def test_statsmodels_options(use_t):
         lambda fit: fit.f_test("x, v").pvalue,
         lambda fit: fit.f_test("x, v", cov_p=cov).pvalue,
         lambda fit: fit.wald_test("x, v", cov_p=cov, scalar=True).pvalue,
-        lambda fit: fit.cov_params(np.ones((1, 3))),
+        lambda fit: fit.cov_params(np.tri(3)),
     ):
         assert_allclose(call(ours), call(theirs))
     assert_allclose(ours.cov_params(column=[2, 0], cov_p=cov), cov[np.ix_([2, 0], [2, 0])])

@@ -15,7 +15,9 @@ from tests.inference import textbook
 
 def chicks():
     data = public("datasets", "ChickWeight")
-    kept = data["Time"].isin([0, 6, 12, 18, 21]) & data["Chick"].isin([1, 8, 15, 16, 18, 21, 22, 31, 32, 33, 44, 45])
+    kept = data["Time"].isin([0, 6, 12, 18, 21]) & data["Chick"].isin(
+        [1, 8, 15, 16, 18, 21, 22, 31, 32, 33, 44, 45]
+    )
     return gm.GLS.from_formula("weight ~ Time * C(Diet) + (1 | Chick)", data[kept])
 
 
@@ -27,14 +29,18 @@ DIETS = "C(Diet)[T.2], C(Diet)[T.3], C(Diet)[T.4], Time:C(Diet)[T.3]"
 
 
 def test_lmertests_f():
-    assert_allclose(joint(chicks().fit(df="satterthwaite").f_test(DIETS)), [18.084174, 2.0124504, 0.13557877], rtol=1e-4)
+    assert_allclose(
+        joint(chicks().fit(df="satterthwaite").f_test(DIETS)), [18.084174, 2.0124504, 0.13557877], rtol=1e-4
+    )
 
 
 def test_pbkrtests_kenward_roger():
     fit = chicks().fit(df="kenward-roger", information="expected")
     assert_allclose(joint(fit.f_test(DIETS)), [15.577126, 1.9192246, 0.15758931], rtol=1e-5)
     table = fit.summary_frame().loc[["Intercept", "C(Diet)[T.2]", "Time:C(Diet)[T.3]"], ["se", "df"]]
-    assert_allclose(table, [[16.633393, 15.500109], [30.283576, 14.271263], [1.5415062, 36.518259]], rtol=1e-5)
+    assert_allclose(
+        table, [[16.633393, 15.500109], [30.283576, 14.271263], [1.5415062, 36.518259]], rtol=1e-5
+    )
 
 
 def test_pbkrtest_keeps_a_variance_at_zero():
@@ -45,7 +51,10 @@ def test_pbkrtest_keeps_a_variance_at_zero():
 
 @pytest.mark.parametrize(
     ("df", "expected"),
-    [("kenward-roger", [21.896371, 1.3349327, 0.28867714]), ("satterthwaite", [23.453383, 1.4945730, 0.24190315])],
+    [
+        ("kenward-roger", [21.896371, 1.3349327, 0.28867714]),
+        ("satterthwaite", [23.453383, 1.4945730, 0.24190315]),
+    ],
 )
 def test_mmrms_f(df, expected):
     data = public("nlme", "Orthodont").drop([2, 3, 11, 29, 69, 70, 99])
@@ -57,17 +66,17 @@ def test_mmrms_f(df, expected):
 def test_kenward_roger_is_hotellings_test_on_complete_data():
     y = np.random.default_rng(0).normal(size=(9, 3)) @ np.triu(np.ones((3, 3))) + 0.7
     data = pd.DataFrame({"y": y.ravel(), "id": np.arange(27) // 3, "visit": np.arange(27) % 3})
-    fit = gm.GLS.from_formula("y ~ 0 + C(visit)", data, gm.Unstructured("visit", "id")).fit(df="kenward-roger")
+    fit = gm.GLS.from_formula("y ~ 0 + C(visit)", data, gm.Unstructured("visit", "id")).fit(
+        df="kenward-roger"
+    )
     hotelling = 9 * y.mean(axis=0) @ np.linalg.solve(np.cov(y.T), y.mean(axis=0))
     assert_allclose(joint(fit.f_test(np.eye(3)))[:2], [6, hotelling * 6 / (3 * 8)], rtol=1e-5)
 
 
 def test_kenward_roger_says_when_its_moments_fail():
-    data = {"g": [0, 0, 1, 1, 1, 2, 2, 3, 3, 3, 3], "y": [0, 1, 5, 6, 4, 2, 1, 9, 7, 8, 9.5]}
-    data["x"] = [1, 2, 3, 1, 2, 2, 5, 1, 4, 2, 3]
-    fit = gm.GLS.from_formula("y ~ x + g + I(g**2) + (1 | g)", data).fit(df="kenward-roger")
+    model = gm.GLS.from_formula("y ~ x + arm + (1 | g)", frame(groups=3, visits=4, seed=59))
     with pytest.warns(gm.EstimabilityWarning, match="takes Satterthwaite's df"):
-        assert fit.f_test("x, g").df_denom == 2
+        assert model.fit(df="kenward-roger").f_test("x, arm[T.b]").df_denom == 2
 
 
 @pytest.mark.parametrize("name", ["ar1-scaled", "unstructured", "nested"])
@@ -100,7 +109,14 @@ def test_the_df_of_predictions(information, conditional, obs):
     if information == "expected":
         matrix = textbook.expected_information(x, own(point), textbook.derivatives(own, point))
     x_new = np.column_stack([np.ones(2), new["x"]])
-    df = textbook.satterthwaite(lambda at: dense.blup(x, y, sigma(at), x_new)[1], point, matrix)
+    gap = x_new - sigma(point)[n:, :n] @ np.linalg.solve(own(point), x)
+
+    def held_variance(at):
+        whole = sigma(at)
+        given = whole[n:, n:] - whole[n:, :n] @ np.linalg.solve(own(at), whole[:n, n:])
+        return np.diag(given + gap @ dense.gls(x, y, own(at))[1] @ gap.T)
+
+    df = textbook.satterthwaite(held_variance, point, matrix)
     mean, variance = dense.blup(x, y, sigma(point), x_new)
     limits = fit.get_prediction(new, conditional=conditional).conf_int(obs)
     assert_allclose(limits[:, 1] - mean, scipy.special.stdtrit(df, 0.975) * np.sqrt(variance), rtol=2e-5)
@@ -144,7 +160,9 @@ def test_the_expected_information(way, name, monkeypatch):
 def test_the_expected_information_of_a_long_series_is_refused():
     data = {"t": np.arange(3001), "y": np.random.default_rng(0).normal(size=3001)}
     with pytest.raises(gm.LimitError, match="information='observed'"):
-        gm.GLS.from_formula("y ~ 1", data, gm.AR1("t")).fit(df="satterthwaite", information="expected").conf_int()
+        gm.GLS.from_formula("y ~ 1", data, gm.AR1("t")).fit(
+            df="satterthwaite", information="expected"
+        ).conf_int()
 
 
 @pytest.mark.parametrize(

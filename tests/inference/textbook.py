@@ -40,7 +40,9 @@ def posterior(x, y, v, axes, is_exact=False):
         matrix, changes = v(point), derivatives(v, point, 1e-3)
         scales.append(1.0 if is_exact else dense.gls(x, y, matrix)[2] / (len(y) - x.shape[1]))
         information = expected_information(x, matrix, changes if is_exact else np.array([*changes, matrix]))
-        logs.append(dense.loglikelihood(x, y, scales[-1] * matrix, True) + np.linalg.slogdet(information)[1] / 2)
+        logs.append(
+            dense.loglikelihood(x, y, scales[-1] * matrix, True) + np.linalg.slogdet(information)[1] / 2
+        )
     return points, scipy.special.softmax(logs), np.array(scales)
 
 
