@@ -19,6 +19,8 @@ from .uncertainty import KNOWN_EDGE, Predictand
 ENOUGH_DF = 15
 #: Where θ cannot be integrated out, fewer degrees of freedom than this would only make intervals absurd.
 FEWEST_DF = 2
+#: Sets the margin in `_given_df`, without which a trend in 30 rows of AR(1) errors is covered only 92%.
+MARGIN_DF = 28
 #: With two parameters, the grid is laid only if an evaluation touches no more numbers than this.
 CHEAP = 50_000
 
@@ -61,7 +63,9 @@ class Automatic(Satterthwaite):
 
     @property
     def _given_df(self) -> float:
-        return np.inf if self.fit.covariance.is_exact else self.fit.df_resid
+        """The df of each t in the mixture: n − rank X, less a margin that widens it by about 5% or less."""
+        df = self.fit.df_resid
+        return np.inf if self.fit.covariance.is_exact else 1 / (1 / df + 1 / max(df, MARGIN_DF))
 
     @cached_property
     def _drift(self) -> Array:

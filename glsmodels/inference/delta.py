@@ -8,6 +8,7 @@ import pandas as pd
 
 from ..errors import OptionError
 from ..linalg.arrays import Array
+from ..linalg.differences import slopes
 from .contrasts import Contrasts
 
 
@@ -18,11 +19,9 @@ def delta_method(coefficients: Contrasts, function: Callable[[Array], Any]) -> C
     error = np.linalg.norm(uncertainty.fit.solution.root, axis=1) * np.sqrt(uncertainty.fit.unbiased_scale)
     # Short beside the coefficient, where ratios and logarithms bend, and beside its standard error.
     size = np.fmin(np.maximum(abs(estimate), 1e-3 * error), np.maximum(error, 1e-3 * abs(estimate)))
-    jacobian = np.zeros((len(values), len(estimate)))
-    for j in np.flatnonzero(size * np.isfinite(estimate) > 0):
-        step = 1e-4 * size[j] * (np.arange(len(estimate)) == j)
-        up, down = (_as_series(function(estimate + sign * step)).to_numpy() for sign in (1, -1))
-        jacobian[:, j] = (up - down) / (2 * step[j])
+    jacobian, moving = np.zeros((len(values), len(estimate))), np.isfinite(estimate) & (size > 0)
+    changes = slopes(lambda b: _as_series(function(b)).to_numpy(), estimate, np.diag(size)[moving], 1e-4)
+    jacobian[:, moving] = changes.T / size[moving]
     is_known = np.isfinite(values.to_numpy()) & np.isfinite(jacobian).all(axis=1)
     contrasts = Contrasts(uncertainty, np.where(is_known[:, None], jacobian, 0), values.index)
     contrasts.effect, contrasts._blank = values.to_numpy(), np.where(is_known, 0, np.nan)

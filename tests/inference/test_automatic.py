@@ -42,6 +42,10 @@ def intercepts(data):
     return lambda point: np.eye(len(data)) + np.exp(point[0]) * same(data["g"])
 
 
+def given_df(fit):
+    return 1 / (1 / fit.df_resid + 1 / max(fit.df_resid, 28))
+
+
 def given_theta(fit, v, axes, is_exact=False):
     """The weights, and at each point β̂(θ) − β̂ and its covariance."""
     x, y = fit.model.exog, fit.model.endog
@@ -52,7 +56,7 @@ def given_theta(fit, v, axes, is_exact=False):
 
 def assert_integrated(fit, v, axes=LINE, is_exact=False, column=0, rtol=0.012):
     weights, shifts, covs = given_theta(fit, v, axes, is_exact)
-    df = np.inf if is_exact else fit.df_resid
+    df = np.inf if is_exact else given_df(fit)
     for alpha in (0.05, 0.3):
         width = textbook.half_width(weights, shifts[:, column], covs[:, column, column], df, alpha)
         assert_allclose(
@@ -122,7 +126,7 @@ def test_a_forecast_mixes_its_means_and_variances(conditional, obs):
     )
     prediction = fit.get_prediction(data[24:], conditional=conditional)
     mean = prediction.predicted_mean.iloc[1]
-    width = textbook.half_width(weights, means[:, 1] - mean, scales * variances[:, 1], 22)
+    width = textbook.half_width(weights, means[:, 1] - mean, scales * variances[:, 1], given_df(fit))
     assert_allclose(prediction.conf_int(obs)[1] - mean, [-width, width], rtol=0.012)
 
 
@@ -133,7 +137,7 @@ def test_a_joint_test_is_the_mass_beyond_its_wald_statistic():
     random, count, precision = np.random.default_rng(0), 200_000, np.linalg.inv(fit.cov_params().iloc[1:, 1:])
     point = random.choice(len(weights), count, p=weights)
     noise = (np.linalg.cholesky(covs[:, 1:, 1:])[point] @ random.normal(size=(count, 2, 1)))[..., 0]
-    errors = shifts[point, 1:] + noise / np.sqrt(random.chisquare(fit.df_resid, (count, 1)) / fit.df_resid)
+    errors = shifts[point, 1:] + noise / np.sqrt(random.chisquare(df := given_df(fit), (count, 1)) / df)
     walds = np.einsum("ni,ij,nj->n", errors, precision, errors)
     test = fit.f_test((np.eye(3)[1:], fit.params.iloc[1:] + np.array([3, -1]) * fit.bse.iloc[1:]))
     assert_allclose(test.pvalue, np.mean(walds > 2 * test.statistic), rtol=0.04)

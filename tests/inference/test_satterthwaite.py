@@ -74,9 +74,10 @@ def test_kenward_roger_is_hotellings_test_on_complete_data():
 
 
 def test_kenward_roger_says_when_its_moments_fail():
-    model = gm.GLS.from_formula("y ~ x + arm + (1 | g)", frame(groups=3, visits=4, seed=59))
+    sigma = gm.AR1("visit", "g") * gm.VarIdent("arm")
+    fit = gm.GLS.from_formula("y ~ x + arm + visit", frame(groups=4, visits=3), sigma).fit(df="kenward-roger")
     with pytest.warns(gm.EstimabilityWarning, match="takes Satterthwaite's df"):
-        assert model.fit(df="kenward-roger").f_test("x, arm[T.b]").df_denom == 2
+        assert fit.f_test(np.eye(4)).df_denom == 2
 
 
 @pytest.mark.parametrize("name", ["ar1-scaled", "unstructured", "nested"])
