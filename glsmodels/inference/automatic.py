@@ -28,6 +28,8 @@ CHEAP = 50_000
 class Automatic(Satterthwaite):
     """The covariance is the plug-in one. Only the distribution of the statistics differs."""
 
+    follows_rows = True
+
     @cached_property
     def nearby(self) -> Nearby:
         return Nearby(self.fit)
@@ -41,14 +43,13 @@ class Automatic(Satterthwaite):
     def _can_move(self) -> bool:
         return not self.fit.mean.nullity and self.nearby.reader is not None
 
-    @cached_property
-    def spread(self) -> Spread:
+    def _spread(self) -> Spread:
         if not self._is_regular and not self.is_expected and self._can_move:
             try:
                 return Spread.expected(self.nearby)
             except LinAlgError:  # Σ̂ is singular, which the observed information goes on to report
                 pass
-        return Satterthwaite.spread.func(self)
+        return super()._spread()
 
     @cached_property
     def posterior(self) -> Posterior | None:

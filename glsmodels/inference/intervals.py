@@ -15,6 +15,11 @@ from .distributions import t_quantile
 from .profile import Profile
 
 
+def sigma_estimates(fit: Fit) -> pd.Series:
+    entries = report(fit.covariance, fit.theta, fit.scale)
+    return pd.Series({name: value for name, (value, _) in entries.items()}, dtype=float)
+
+
 def _linked_errors(fit: Fit) -> Array:
     """A root of the covariance of the linked report: a column for each entry, NaN if it is flagged."""
     names, theta = list(report(fit.covariance, fit.theta, fit.scale)), fit.theta

@@ -118,7 +118,7 @@ class Nearby:
         on_edge = self.space.at_edge(theta)
         if list(fit.flags.values()).count(BOUNDARY) > np.isinf(theta).sum():  # a singular matrix of effects
             theta[fit.free] += 0.01 * (start - theta)[fit.free]
-        for i in np.flatnonzero(on_edge):
+        for i in np.flatnonzero(on_edge).tolist():
             edge = theta[i] if np.isfinite(theta[i]) else start[i] + np.sign(theta[i]) * FAR
             level, near, far = self.likelihood.value(theta), edge, start[i]
             theta[i] = 0

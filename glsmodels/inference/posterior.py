@@ -117,7 +117,8 @@ class _Walk:
         self, visit: Callable[[Array], _Slice | None], last: _Slice, level: int, sign: int
     ) -> tuple[list[_Slice], float]:
         """The slices on one side of a line's first, and the place where the next would be."""
-        pace, axis, slices = self.pace, self.axes[level], []
+        pace, axis = self.pace, self.axes[level]
+        slices: list[_Slice] = []
         for count in range(MOST_STEPS):
             depth = self.peaks[level] - last.mass
             longest = pace.longest * (1 + min(depth, pace.depth) / 8 + count / 20)

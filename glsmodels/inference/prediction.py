@@ -128,9 +128,6 @@ class _Predictand:
     def rows(self) -> Array:
         return self.errors.rows
 
-    def rest(self, theta: Array) -> Array:
-        return self.errors.at(theta).rest(self.obs)
-
     def at(self, theta: Array) -> tuple[Array, Array, Array]:
         here, there = self.errors, self.errors.at(theta)
         change = there.addition - here.addition

@@ -102,7 +102,7 @@ class Profile:
             return float(np.clip(sign * linked, -1e9, 1e9))
 
         base, gradient = height(self.start), slopes(height, self.start, self.root.T)
-        size = np.linalg.norm(gradient)
+        size = float(np.linalg.norm(gradient))
         if not size > 1e-9:  # fixed
             return np.nan
         is_linear = np.isinf(link.value(np.array([-np.inf, np.inf]))).all()

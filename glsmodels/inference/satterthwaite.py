@@ -47,6 +47,8 @@ class Satterthwaite(Uncertainty):
     """Matches each variance to a scaled χ², through the information of Σ's parameters."""
 
     name = "Satterthwaite"
+    #: Whether the df of a conditional prediction count that its combination of β̂ moves with θ.
+    follows_rows = False
 
     def __init__(self, fit: Fit, is_expected: bool) -> None:
         super().__init__(fit, np.nan)
@@ -58,6 +60,9 @@ class Satterthwaite(Uncertainty):
 
     @cached_property
     def spread(self) -> Spread:
+        return self._spread()
+
+    def _spread(self) -> Spread:
         if self.is_expected:
             return Spread.expected(Nearby(self.fit, is_exact=True))
         return Spread.observed(self.fit)
@@ -74,12 +79,18 @@ class Satterthwaite(Uncertainty):
         return chi2_df(np.einsum("ij,ij->i", u, u), self.variance_slopes(u))
 
     def predictive_df(self, predictand: Predictand) -> Array:
-        """The df of the whole variance of each prediction, with the combination of β̂ in it held."""
+        """The df of the whole variance of each prediction."""
         spread, rows = self.spread, predictand.rows
-        rest, axes = predictand.rest(spread.theta), np.eye(len(spread.theta))[spread.axes]
-        changes = slopes(predictand.rest, spread.theta, axes, centre=rest)
-        changes = spread.root.T @ np.vstack([changes.reshape(len(axes), len(rest)), rest])[: len(spread.root)]
-        return chi2_df(rest + np.square(rows).sum(axis=1), changes + self.variance_slopes(rows))
+        follows_rows = self.follows_rows or self.fit.absorbed is not None
+
+        def parts(theta: Array) -> Array:
+            _, moved, rest = predictand.at(theta)
+            return np.array([rest, rest + follows_rows * np.square(moved).sum(axis=1)])
+
+        centre, axes = parts(spread.theta), np.eye(len(spread.theta))[spread.axes]
+        changes = slopes(parts, spread.theta, axes, centre=centre)[:, 1] if len(axes) else centre[:0]
+        changes = spread.root.T @ np.vstack([changes, centre[0]])[: len(spread.root)]
+        return chi2_df(centre[0] + np.square(rows).sum(axis=1), changes + self.variance_slopes(rows))
 
     def predictive(self, predictand: Predictand, sd: Array) -> Reference:
         return StudentT(self.predictive_df(predictand))

@@ -23,11 +23,8 @@ class Predictand(Protocol):
     @property
     def rows(self) -> Array: ...
 
-    def rest(self, theta: Array) -> Array:
-        """The variance of the independent part, over the scale."""
-
     def at(self, theta: Array) -> tuple[Array, Array, Array]:
-        """With β̂ held and another θ: the change in the predictions, and their `rows` and `rest`."""
+        """With β̂ held: the change in the values, their `rows`, and the other part's variance over σ²."""
 
 
 class Uncertainty:

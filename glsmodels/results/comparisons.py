@@ -63,17 +63,21 @@ def compare(
         fits = tuple(fit if fit.method == "ml" else fit.model.fit("ml") for fit in fits)
     table = likelihood_ratios([fit._fit for fit in fits], relations)
     if bootstrap is not None:
-        require_whole("bootstrap", bootstrap, least=1)
-        random = np.random.default_rng(seed)
-        for i in np.flatnonzero(table["pvalue"].notna()):
-            null, other = sorted(fits[i - 1 : i + 1], key=lambda fit: fit._fit.parameter_count)
-            pvalue = bootstrap_pvalue(
-                null, other, alignment(null._fit, other._fit), bootstrap, random, progress
-            )
-            table.loc[i, ["pvalue", "reference"]] = pvalue, "bootstrap"
+        _bootstrap(table, fits, bootstrap, np.random.default_rng(seed), progress)
     table.insert(0, "sigma", [str(fit.model.structure) for fit in fits])
     table.insert(0, "formula", [fit.model.formula or " + ".join(fit.model.exog_names) for fit in fits])
     return table if names is None else table.set_axis(list(names))
+
+
+def _bootstrap(
+    table: pd.DataFrame, fits: Sequence[Results], size: int, random: Any, progress: bool | None
+) -> None:
+    require_whole("bootstrap", size, least=1)
+    for i in np.flatnonzero(table["pvalue"].notna()):
+        null, other = sorted(fits[i - 1 : i + 1], key=lambda fit: fit._fit.parameter_count)
+        positions: Any = alignment(null._fit, other._fit)  # None for partitions, which the bootstrap refuses
+        pvalue = bootstrap_pvalue(null, other, positions, size, random, progress)
+        table.loc[i, ["pvalue", "reference"]] = pvalue, "bootstrap"
 
 
 def summary_table(

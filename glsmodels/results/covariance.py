@@ -2,13 +2,11 @@
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from ..errors import DataError, listing
-from ..inference import theory
-from ..inference.intervals import sigma_covariance, sigma_intervals
-from ..sigma.naming import report
+from ..errors import DataError
+from ..inference import matrices, theory
+from ..inference.intervals import sigma_covariance, sigma_estimates, sigma_intervals
 from .base import Base
 
 
@@ -21,8 +19,7 @@ class FittedSigma(Base):
     @property
     def sigma_params(self) -> pd.Series:
         """The parameters of Σ by name, on their natural scale, fixed ones included."""
-        entries = report(self._fit.covariance, self._fit.theta, self._fit.scale)
-        return pd.Series({name: value for name, (value, _) in entries.items()}, dtype=float)
+        return sigma_estimates(self._fit)
 
     @property
     def sigma_flags(self) -> dict[str, str]:
@@ -68,24 +65,7 @@ class FittedSigma(Base):
         -------
         DataFrame or ndarray
         """
-        fitted = self._fit.rows("sigma_matrix()")
-        index, positions = fitted.sample.selection.index, None
-        if rows is not None:
-            labels = pd.Index(rows if pd.api.types.is_list_like(rows) else [rows])
-            labels = (
-                pd.DatetimeIndex(labels, tz=index.tz)
-                if isinstance(index, pd.DatetimeIndex) and labels.inferred_type == "string"
-                else labels
-            )
-            if labels.dtype == bool and index.dtype != bool:
-                positions = np.flatnonzero(self._row_values(rows, "rows"))
-            elif (known := labels.isin(index)).all():
-                positions = index.get_indexer_for(labels)
-            else:
-                raise DataError(f"These rows are not in the fit: {listing(labels[~known])}.")
-            index = index[positions]
-        matrix = theory.dense_v(fitted, positions, "Σ", "Ask for some of the rows with rows=.")
-        return self._label(self._fit.scale * matrix, index, index)
+        return self._label(*matrices.sigma_matrix(self._fit, rows, self._row_values))
 
     def objective(self, b: Any) -> float:
         """Q(b) = (y − Xb)ᵀV⁻¹(y − Xb), which the coefficients minimise.
@@ -119,15 +99,7 @@ class FittedSigma(Base):
         -------
         Series, DataFrame or ndarray
         """
-        rows, values = self._fit.rows("whiten()"), self._row_values(a, "a")
-        whitened = rows.factor.whiten(values.reshape(len(values), -1)).reshape(values.shape)
-        if isinstance(a, pd.DataFrame):
-            return pd.DataFrame(whitened, rows.sample.selection.index, a.columns)
-        return (
-            pd.Series(whitened, rows.sample.selection.index, name=a.name)
-            if isinstance(a, pd.Series)
-            else whitened
-        )
+        return matrices.whiten(self._fit, a, self._row_values)
 
     def whitening_matrix(self, method: str = "cholesky") -> Any:
         """An n × n matrix T with TᵀT = V⁻¹.
@@ -163,8 +135,5 @@ class FittedSigma(Base):
         -------
         Efficiency
         """
-        if B is not None:
-            matrix = self._row_values(B.T if hasattr(B, "T") else np.transpose(B), "B transposed")
-            labels = B.index if isinstance(B, pd.DataFrame) else None
-            B = self._coefficient_values(pd.DataFrame(matrix, columns=labels), "B transposed").T
+        B = matrices.estimator_values(B, self._row_values, self._coefficient_values)
         return theory.efficiency(self._fit, self.model.exog_names, B)

@@ -7,7 +7,7 @@ import scipy
 from numpy.testing import assert_allclose
 
 import glsmodels as gm
-from glsmodels.inference import nearby, satterthwaite
+from glsmodels.inference import automatic, nearby, satterthwaite
 from tests import dense
 from tests.catalogue import STRUCTURES, fitted, frame, public
 from tests.inference import textbook
@@ -88,12 +88,16 @@ def test_kenward_roger_on_compressed_patterns(name, monkeypatch):
     assert_allclose(model.fit(df="kenward-roger").cov_params(), expected, rtol=1e-6)
 
 
-@pytest.mark.parametrize("information", ["observed", "expected"])
+@pytest.mark.parametrize(
+    ("method", "information"),
+    [("satterthwaite", "observed"), ("satterthwaite", "expected"), ("auto", "observed")],
+)
 @pytest.mark.parametrize(("conditional", "obs"), [(True, True), (True, False), (False, True), (False, False)])
-def test_the_df_of_predictions(information, conditional, obs):
+def test_the_df_of_predictions(method, information, conditional, obs, monkeypatch):
+    monkeypatch.setattr(automatic, "ENOUGH_DF", 0)
     data = frame(groups=9, seed=2).sort_index()
     old, new = data[:-2], data[-2:]
-    fit = gm.GLS.from_formula("y ~ x + (1 | g)", old).fit(df="satterthwaite", information=information)
+    fit = gm.GLS.from_formula("y ~ x + (1 | g)", old).fit(df=method, information=information)
     x, y, n = fit.model.exog, fit.model.endog, len(old)
     is_new = np.arange(n + 2) >= n
     shared = np.equal.outer(*[data["g"].to_numpy()] * 2) * (conditional | np.equal.outer(is_new, is_new))
@@ -117,7 +121,10 @@ def test_the_df_of_predictions(information, conditional, obs):
         given = whole[n:, n:] - whole[n:, :n] @ np.linalg.solve(own(at), whole[:n, n:])
         return np.diag(given + gap @ dense.gls(x, y, own(at))[1] @ gap.T)
 
-    df = textbook.satterthwaite(held_variance, point, matrix)
+    def whole_variance(at):
+        return dense.blup(x, y, sigma(at), x_new)[1]
+
+    df = textbook.satterthwaite(whole_variance if method == "auto" else held_variance, point, matrix)
     mean, variance = dense.blup(x, y, sigma(point), x_new)
     limits = fit.get_prediction(new, conditional=conditional).conf_int(obs)
     assert_allclose(limits[:, 1] - mean, scipy.special.stdtrit(df, 0.975) * np.sqrt(variance), rtol=2e-5)
