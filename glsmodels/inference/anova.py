@@ -17,8 +17,9 @@ def anova(uncertainty: Uncertainty, design: Design, typ: int | str) -> pd.DataFr
     kind = {"1": 1, "2": 2, "3": 3, "I": 1, "II": 2, "III": 3}.get(str(typ).upper())
     if kind is None:
         raise OptionError(f"Unknown typ={typ!r}. Choose from 1, 2, 3.")
-    if uncertainty.fit.mean.is_constrained:
-        raise OptionError("Under constraints a term cannot be dropped on its own. Test it with f_test().")
+    if (mean := uncertainty.fit.mean).is_constrained:
+        cause = "constraints" if mean.constraints else "a singular Σ, whose exact rows constrain β,"
+        raise OptionError(f"Under {cause} a term cannot be dropped on its own. Test it with f_test().")
     solution = uncertainty.fit.solution
     columns = (
         solution.design @ neutral_recoding(design.coding, design.shapes) if design.levels else solution.design

@@ -73,7 +73,7 @@ def _bootstrap(
     table: pd.DataFrame, fits: Sequence[Results], size: int, random: Any, progress: bool | None
 ) -> None:
     require_whole("bootstrap", size, least=1)
-    for i in np.flatnonzero(table["pvalue"].notna()):
+    for i in np.flatnonzero(table["pvalue"].notna()).tolist():
         null, other = sorted(fits[i - 1 : i + 1], key=lambda fit: fit._fit.parameter_count)
         positions: Any = alignment(null._fit, other._fit)  # None for partitions, which the bootstrap refuses
         pvalue = bootstrap_pvalue(null, other, positions, size, random, progress)
