@@ -155,7 +155,7 @@ def _squares(theta: Array, axes: Array, directions: Array, rows: FittedRows) -> 
     """With Y = T dV V⁻¹X along each direction: the sum of YᵀY, and each Y's part in the span of TX."""
     problem, rank = rows.sample.solver.problem, rows.solution.rank
     has_patterns = len(problem.sizes) >= MANY_BLOCKS and largest_block(rows.sample) <= SMALL_BLOCK
-    if has_patterns and len(directions) and not rows.absorbed:
+    if has_patterns and rank and len(directions) and not rows.absorbed:
         sums = pattern_sums(theta, axes, np.eye(rank), directions, rows)
         return sums.squares, sums.along
     whitened, whole = rows.whitened_basis, directions @ np.eye(len(theta))[axes]

@@ -185,3 +185,12 @@ def test_metafors_knapp_hartung(y, expected):
     fit = gm.GLS.from_formula("y ~ 1", {"y": y, "v": [0.01, 0.05, 0.1, 0.2]}, sigma).fit(df="knapp-hartung")
     row = fit.summary_frame().iloc[0][["estimate", "se", "pvalue", "lower"]]
     assert_allclose([*row, fit.prediction_interval()["pi_upper"].iloc[0]], expected, rtol=1e-6)
+
+
+def test_absorbed_effects_without_their_dummies(monkeypatch):
+    options = {"df": "kenward-roger", "information": "expected"}
+    data, sigma = frame(groups=8), gm.AR1("visit", "g")
+    expected = gm.GLS.from_formula("y ~ visit + C(g)", data, sigma).fit(**options).summary_frame()
+    monkeypatch.setattr(nearby, "DENSE_DUMMIES", 0)
+    fit = gm.GLS.from_formula("y ~ visit | g", data, sigma).fit(**options)
+    assert_allclose(fit.summary_frame().loc["visit"], expected.loc["visit"], rtol=1e-4)
