@@ -57,7 +57,8 @@ class ArrayDesign(Design):
             raise DataError(f"exog has columns with the same name: {listing(names)}.")
         blocks = tuple(Block((name,), slice(j, j + 1), {name: None}) for j, name in enumerate(names))
         self.coding, self.terms = Coding(tuple(names), blocks), tuple(block.term for block in blocks)
-        self.shapes, self.levels, self.evaluators = dict.fromkeys(names, Shape()), {}, {}
+        self.shapes, self.levels = dict.fromkeys(names, Shape()), {}
+        self.variables, self.evaluators = [], {}
 
     def contents(self, z: Array, variables: Columns) -> dict[str, Any]:
         """The arguments from which `restored` makes the design again, given the rows that it kept."""

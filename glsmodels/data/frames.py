@@ -70,6 +70,23 @@ def read(data: pd.DataFrame, name: Hashable) -> Column:
     raise DataError(f"There is no column {name!r}. {suggestion(str(name), data.columns)}")
 
 
+def read_floats(data: pd.DataFrame) -> dict[Hashable, Column]:
+    """Every float64 column of a small frame of numbers, at the cost of two. Of other frames, none."""
+    rows, width = data.shape
+    if width > 32 or rows * width > 2**14 or not data.columns.is_unique:
+        return {}
+    dtypes = data.dtypes.tolist()
+    if not all(isinstance(dtype, np.dtype) and dtype.kind in "fiu" for dtype in dtypes):
+        return {}
+    block = np.array(data.to_numpy().T, float, order="C")
+    gaps = np.isnan(block)
+    return {
+        name: Column(str(name), "float", values, None, gaps[j] if is_gappy else None)
+        for j, (name, values, is_gappy) in enumerate(zip(data.columns.tolist(), block, gaps.any(axis=1)))
+        if dtypes[j] == np.float64
+    }
+
+
 def suggestion(name: str, columns: Iterable[Hashable]) -> str:
     """Point to the column that a mistyped name may mean."""
     names = {str(column).lower(): str(column) for column in columns}

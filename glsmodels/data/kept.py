@@ -9,7 +9,7 @@ import pandas as pd
 from ..errors import DataError
 from .arithmetic import operand
 from .columns import Column
-from .frames import has_column, has_labels, read, unlabelled
+from .frames import has_column, has_labels, read, read_floats, unlabelled
 
 
 class KeptFrame(pd.DataFrame):
@@ -20,8 +20,8 @@ class KeptFrame(pd.DataFrame):
 
     # Without these defaults, pandas would take the attributes for columns.
     copies: Any = None
-    #: The copies of the fit whose frame this one was made from.
-    inherited: Any = None
+    #: Copies that are not yet in use: read ahead, or those of the fit whose frame this one was made from.
+    spare: Any = None
     is_keeping = False
     #: The user's own frame, until the model has been read: pandas takes columns from a subclass slowly.
     origin: Any = None
@@ -29,14 +29,19 @@ class KeptFrame(pd.DataFrame):
     is_whole = True
 
     @classmethod
-    def of(cls, data: pd.DataFrame) -> "KeptFrame":
-        """A frame with nothing in use yet; or the same one, while a model is being read from it."""
+    def of(cls, data: pd.DataFrame, expected: int = 0) -> "KeptFrame":
+        """A frame with nothing in use yet; or the same one, while a model is being read from it.
+
+        At least `expected` columns are about to be read.
+        """
         if isinstance(data, KeptFrame) and data.is_keeping:
             return data
         frame = cls(data, copy=False)
-        frame.copies, frame.inherited, frame.origin = {}, {}, data
+        frame.copies, frame.origin = {}, data
         if isinstance(data, KeptFrame):
-            frame.inherited, frame.is_whole = data.inherited | data.copies, data.is_whole
+            frame.spare, frame.is_whole = data.spare | data.copies, data.is_whole
+        else:
+            frame.spare = read_floats(data) if expected > 3 else {}
         return frame if has_labels(data) else unlabelled(frame)
 
     @classmethod
@@ -54,13 +59,6 @@ class KeptFrame(pd.DataFrame):
             yield self
         finally:
             self.is_keeping, self.origin = before, self.origin if before else None
-
-    def plain(self) -> pd.DataFrame:
-        """An ordinary frame, with the fit's own values in the columns in use."""
-        frame = pd.DataFrame(self, copy=False)
-        for name, values in _series(self.inherited | self.copies, self.index).items():
-            frame[name] = values
-        return frame if has_labels(self) else unlabelled(frame)
 
     def __reduce__(self) -> tuple:
         return KeptFrame.holding, (self.copies, self.index, has_labels(self))
@@ -83,7 +81,7 @@ _read_afresh = read.dispatch(pd.DataFrame)
 def _read(data: KeptFrame, name: Hashable) -> Column:
     if not isinstance(name, Hashable):
         return _read_afresh(data, name)
-    column = data.copies.get(name) or data.inherited.get(name)
+    column = data.copies.get(name) or data.spare.get(name)
     if column is None:
         if not data.is_whole and not has_column(data, name):
             raise DataError(

@@ -17,7 +17,7 @@ from .selection import Reader, Selection, take
 _DOT = re.compile(r"""('[^']*'|"[^"]*")|(?<![\w.)\]])\.(?![\w.])""")
 _BRACKET = re.compile(r"(^|\s*[-+])\s*(\((?:[^()]|\([^()]*\))*\))")
 #: A design that reads no variable.
-_NOTHING: Any = SimpleNamespace(read=lambda frame, structures: {})
+_NOTHING: Any = SimpleNamespace(variables=(), read=lambda frame, structures: {})
 
 
 def revised(old: str, new: Any) -> str:

@@ -45,7 +45,7 @@ class Selection:
     def of(
         cls, design: Design, structures: Sequence[Reader], data: pd.DataFrame, subset: Any, missing: str
     ) -> "Selection":
-        with KeptFrame.of(data).keeping() as frame:
+        with KeptFrame.of(data, len(design.variables)).keeping() as frame:
             variables = design.read(frame, structures=structures)
             for structure in structures:
                 if isinstance(terms := getattr(structure, "design", None), Design):
@@ -54,7 +54,7 @@ class Selection:
         every = [*variables.values(), *(column for own in columns for column in own.values())]
         gappy = [column for column in every if column.missing is not None]
         if subset is None and not gappy:
-            return cls(variables, list(columns), data.index, None, 0, [], frame)
+            return cls(variables, columns, frame.index, None, 0, [], frame)
         wanted = _subset_mask(subset, data)
         lost = wanted & any_missing(gappy, len(data))
         names = list(dict.fromkeys(column.name for column in gappy if (column.missing & wanted).any()))

@@ -369,3 +369,18 @@ def test_a_pickle_holds_only_the_columns_in_use(data):
         assert_allclose(pickle.loads(stored).acf(2, group="g"), expected)
         with pytest.raises(gm.DataError, match=r"'secret'.*its values"):
             pickle.loads(stored).acf(2, group="secret")
+
+
+@pytest.mark.parametrize("formula", ["y ~ x + z + C(code)", "y ~ x + z + I(dose <= 0.2) + I(long % 2)"])
+def test_a_frame_of_numbers_is_read_like_any_other(data, formula):
+    data = data.assign(
+        x=data["x"].mask(data["k"] < 30), dose=np.float32([0.1, 0.2, 0.3] * 20), long=2**60 + data["k"]
+    )
+    numbers, mixed = fit(formula, data.select_dtypes("number"), "v"), fit(formula, data, "v")
+    pd.testing.assert_series_equal(numbers.params, mixed.params)
+    pd.testing.assert_series_equal(numbers.resid, mixed.resid)
+
+
+def test_columns_that_are_read_ahead_are_not_pickled(data):
+    results = fit("y ~ x + z + k", data.select_dtypes("number"))
+    assert data["v"].to_numpy()[:1].tobytes() not in pickle.dumps(results)
