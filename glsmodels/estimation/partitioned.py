@@ -18,7 +18,6 @@ from ..data.partitions import (
     Parts,
     Source,
     first_rows,
-    is_partitioned,
     schema,
     splits_groups,
     unite,
@@ -36,8 +35,6 @@ from ..sigma.structure import Structure
 from ..solvers.pieces import Piece
 from .likelihood import Pool
 from .sample import Sample, build, pieces_of
-
-__all__ = ["Partitions", "is_partitioned"]
 
 T = TypeVar("T")
 
