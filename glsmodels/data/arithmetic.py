@@ -50,7 +50,9 @@ def as_number(value: Any) -> Any:
 
 def widened(value: Any, kinds: str = "biuf") -> Any:
     """An array of one of these `kinds` of dtype as float64."""
-    return value.astype(float) if _kind(value) in kinds and value.dtype != np.float64 else value
+    if _kind(value) not in kinds or value.dtype == np.float64:
+        return value
+    return value.astype("Float64" if isinstance(value.dtype, pd.BooleanDtype) else float)
 
 
 def exactly(function: Callable[..., Any], values: Sequence[Any], kinds: str = "iu") -> Any:

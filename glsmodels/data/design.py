@@ -19,7 +19,7 @@ from .formula import Formula, parse_terms
 from .frames import as_frame, read_labels
 from .lags import Ordering, panel_orderings
 from .provided import Categorical
-from .rows import Columns
+from .rows import Columns, per_row
 from .text import refuse_measurements
 from .variables import Variables
 
@@ -195,9 +195,9 @@ class Design(Variables):
                 )
             if isinstance(value.data, Column) and value.data.values.ndim == 1:
                 return replace(value, data=replace(value.data, name=code))
-            return replace(value, data=clean(_per_row(value.data, code, size), code))
+            return replace(value, data=clean(per_row(value.data, code, size), code))
         if not isinstance(value, Column):
-            if np.ndim(_per_row(value, code, size)) == 2:
+            if np.ndim(per_row(value, code, size)) == 2:
                 return np.asarray(value, float)
             value = clean(value, code)
             if value.kind == "int" and value.missing is not None:
@@ -254,12 +254,6 @@ def absorbed_key(group: Group) -> str:
 
 def _plain(value: Array | Categorical) -> Array:
     return np.asarray(value.data.labels(), object) if isinstance(value, Categorical) else value
-
-
-def _per_row(value: Any, code: str, size: int) -> Any:
-    if np.ndim(value) not in (1, 2) or len(value) != size:
-        raise FormulaError(f"{code} has shape {np.shape(value)}, not a value for each of {size} rows.")
-    return value
 
 
 def finite(values: Array, code: str, index: pd.Index) -> Array:

@@ -130,7 +130,7 @@ class Study:
 
     def _judge(self, evaluator: Evaluator, names: tuple[str, ...], is_root: bool) -> Early | None:
         node = evaluator.expression
-        is_own = node.role in ("call", "method") and not evaluator.is_harmless(node)
+        is_own = not evaluator.is_harmless(node)
         # With a test of x's gaps among its parts, it deals with them itself: np.where(np.isnan(x), 0, x).
         handled = set(names) & {name for part in names for name in self._handled.get(part, ())}
         may_be_ordered = is_own or any(part.code in self._moved for part in node.parts)
@@ -166,7 +166,9 @@ class Study:
             groups = ordering.groups(rows.columns, size)
             times = [] if ordering.time is None else [_ranks(rows.columns[str(ordering.time)], groups)]
             orders = (argsort([sign * groups, *times], size) for sign in (1, -1))
-            if size and not all(_reproduces(early.evaluator, rows, order) for order in orders):
+            if not size or all(_reproduces(early.evaluator, rows, order) for order in orders):
+                continue
+            if _reproduces(early.evaluator, rows, np.arange(size)):  # else it is random, and has no order
                 names = " and ".join(map(repr, ordering.names))
                 raise FormulaError(
                     f"{code} takes rows as they stand, and the model orders them by {names}: it would run "
@@ -234,7 +236,9 @@ def _reproduces(evaluator: Evaluator, rows: Rows, taken: Array) -> bool:
 
 
 def _is_ordered(evaluator: Evaluator, rows: Rows) -> bool:
-    return not _reproduces(evaluator, rows, np.random.default_rng(0).permutation(len(rows.index)))
+    size = len(rows.index)
+    order = np.random.default_rng(0).permutation(size) if size > 2 else np.arange(size)[::-1]
+    return not _reproduces(evaluator, rows, order)
 
 
 def _operands(evaluator: Evaluator, probe: Rows) -> Iterator[Expression]:
@@ -263,7 +267,8 @@ def _sees_gaps(call: Evaluator, part: Evaluator, probe: Rows, rows: Rows) -> boo
     whole, gappy = value(given), value(_punched(given))
     if whole is None or gappy is None or gappy[gaps].missing is not None:
         return False
-    if not agree(whole, gappy)[~gaps].all() or gappy[gaps].labels().isin(_SPELLED_GAPS).any():
+    is_spelled = gappy.levels is not None and gappy[gaps].labels().isin(_SPELLED_GAPS).any()
+    if is_spelled or not agree(whole, gappy)[~gaps].all():
         return False
     if given.kind not in ("float", "int"):
         return bool(agree(whole, given).all()) or _marks_gaps(call, part, rows, gappy, gaps)

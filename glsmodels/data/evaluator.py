@@ -80,28 +80,27 @@ class Evaluator:
             return getattr(module, node.name, None)
         return None
 
-    def is_harmless(self, call: Expression) -> bool:
-        """Whether a call is known to look at no other row and at no gap."""
-        function = self.callee(call)
+    def is_harmless(self, node: Expression) -> bool:
+        """Whether a node itself is known to look at no other row and at no gap."""
+        if node.role not in ("call", "method"):
+            return node.role not in ("subscript", "scope")
+        function = self.callee(node)
         if isinstance(function, np.ufunc):
             return function.nin == 1 and function not in (np.isnan, np.isfinite, np.isnat)
         is_patsys = getattr(function, "__module__", "").startswith("patsy")
         return function is Categorical or is_patsys or is_stateful(function)
 
-    @cached_property
+    @property
     def is_plain(self) -> bool:
-        """Whether all its calls are harmless, so that it needs no study."""
-        nodes = self.expression.walk() if self.expression.parts else ()
-        return all(self.is_harmless(node) for node in nodes if node.role in ("call", "method"))
+        """Whether all its nodes are harmless, so that it needs no study."""
+        return not self.expression.parts or all(map(self.is_harmless, self.expression.walk()))
 
     @cached_property
     def _takes_arrays(self) -> bool:
         """Whether NumPy, which is much quicker on few rows, gives numbers what pandas would."""
         roles = {node.role for node in self.expression.walk()}
         is_logical = "&" in self.expression.code or "|" in self.expression.code
-        return (
-            self.is_plain and roles.isdisjoint(("other", "subscript")) and not (is_logical or self.functions)
-        )
+        return self.is_plain and "other" not in roles and not (is_logical or self.functions)
 
     def _named(self, node: Expression) -> Any:
         own = self.functions if node.role == "function" else self.constants
@@ -142,7 +141,12 @@ class Evaluator:
                 return self._transform(node, function, [widened(value) for value in values], len(index))
             args, kwargs = node.apply(*values)
             return Categorical(*args, **kwargs)
-        value = exactly(partial(_invoke, node), values, "biu")
+        invoke, owner = partial(_invoke, node), node.parts[0]
+        if isinstance(values[0], pd.api.typing.SeriesGroupBy) and owner.role == "method":
+            # The integers that may overflow are those of the column that was grouped.
+            grouped, *keys = (self._value(part, columns, index) for part in owner.parts)
+            invoke, values = partial(_invoke_by_group, node, keys), [grouped, *values[1:]]
+        value = exactly(invoke, values, "biu")
         if (
             function is not len
             and pd.api.types.is_scalar(value)
@@ -181,6 +185,10 @@ class Evaluator:
 def _invoke(node: Expression, head: Any, *values: Any) -> Any:
     args, kwargs = node.apply(*values)
     return (getattr(head, node.name) if node.role == "method" else head)(*args, **kwargs)
+
+
+def _invoke_by_group(node: Expression, keys: list, grouped: Any, *values: Any) -> Any:
+    return _invoke(node, _invoke(node.parts[0], grouped, *keys), *values)
 
 
 def _known(value: Any, size: int) -> Any:

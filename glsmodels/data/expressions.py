@@ -10,7 +10,9 @@ from typing import Any, Literal
 from ..errors import FormulaError
 from .arithmetic import as_number, exactly
 
-Role = Literal["variable", "function", "call", "method", "arithmetic", "comparison", "subscript", "other"]
+Role = Literal[
+    "variable", "function", "call", "method", "arithmetic", "comparison", "subscript", "scope", "other"
+]
 
 _OPERATORS = (ast.BinOp, ast.UnaryOp, ast.Compare)
 _CONTAINERS = (ast.List, ast.Tuple, ast.Set, ast.Dict, ast.Starred, ast.Slice, ast.Constant)
@@ -106,10 +108,12 @@ def _compile(node: ast.expr) -> Expression:
     if isinstance(node, _SCOPES):
         scope = _Scope(node)
         body = scope.visit(node)
-        return Expression(code, "other", "", tuple(scope.parts), _function(len(scope.parts), body))
+        return Expression(code, "scope", "", tuple(scope.parts), _function(len(scope.parts), body))
     if isinstance(node, ast.Call):
         return _compile_call(code, node, node.func)
-    role: Role = "subscript" if isinstance(node, ast.Subscript) else "other"
+    # One of a function's several results, as in pd.factorize(f)[0], is no choice among rows.
+    is_choice = isinstance(node, ast.Subscript) and not isinstance(node.slice, ast.Constant)
+    role: Role = "subscript" if is_choice else "other"
     if isinstance(node, _OPERATORS):
         role = "arithmetic" if _computes(node) else "comparison"
     holes = _Holes(isinstance(node, _OPERATORS))

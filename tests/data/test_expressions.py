@@ -251,3 +251,42 @@ def test_a_reference_is_counted_among_all_categories(data, levels):
             assert_array_equal(counted.exog, named.exog)
         with pytest.raises(gm.FormulaError, match="none of the rows"):
             gm.OLS.from_formula("y ~ C(f, Treatment(0))", frame)
+
+
+@pytest.mark.parametrize("code", ["k.groupby(g).cumprod()", "k.groupby([g, a]).transform(cube)"])
+def test_grouped_methods_do_not_overflow(data, code):
+    data["k"] *= 10**8
+    assert_allclose(value(code, data), in_pandas(code, data.astype({"k": float})), rtol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "code", ["[0 if v != v else v for v in x]", "np.r_[0, x.fillna(1)[:-1]]", "a.fillna(False) * z"]
+)
+def test_comprehensions_and_slices_see_every_row(data, code):
+    data = data.assign(x=data["x"].mask(data["k"] < 9), a=data["a"].astype("boolean").mask(data["j"] < 9))
+    assert_allclose(value(code, data), np.array(in_pandas(code, data), float))
+
+
+def test_a_shift_by_slices_may_not_cross_groups(data):
+    with pytest.raises(gm.FormulaError, match=r"lag\(x\)"):
+        gm.GLS.from_formula("y ~ np.r_[0, x[:-1]] + (1 | g)", data)
+
+
+def test_a_random_function_has_no_order_to_keep(data):
+    model = gm.GLS.from_formula("y ~ np.random.permutation(x) + (1 | g)", data)
+    assert_array_equal(np.sort(model.exog[:, 1]), np.sort(data["x"]))
+
+
+def test_codes_in_order_of_appearance_are_labels_like_any_others(data):
+    coded = gm.GLS.from_formula("y ~ 0 + C(pd.factorize(g)[0]) + (1 | a)", data)
+    assert_array_equal(coded.exog, np.eye(3)[pd.factorize(data["g"])[0]])
+
+
+def test_dummies_made_by_pandas_lose_the_rows_without_a_label(data):
+    data["g"] = data["g"].mask(data["k"] < 9)
+    model = gm.OLS.from_formula("y ~ 0 + pd.get_dummies(g)", data)
+    assert_array_equal(model.exog, pd.get_dummies(data["g"].dropna()))
+
+
+def test_a_shift_of_two_rows(data):
+    assert_array_equal(value("x.shift(1)", data[:2]), data["x"][:1])
