@@ -278,3 +278,18 @@ def test_select_sigma_raises_only_what_bears_on_the_choice():
     ]:
         with pytest.raises(gm.OptionError):
             model.select_sigma(*arguments, **options)
+
+
+def test_update_does_not_reorder_rows_under_values_without_labels():
+    shuffled, clusters = DATA.sample(frac=1, random_state=0), {"groups": DATA["g"].to_numpy()}
+    for own in (fit("y ~ x", DATA["v"].to_numpy()), fit("y ~ x", cov_type="cluster", cov_kwds=clusters)):
+        with pytest.raises(gm.OptionError, match="by position"):
+            own.update(data=shuffled)
+    for sigma in ("v", DATA["v"]):
+        own = fit("y ~ x", sigma, cov_type="cluster", cov_kwds={"groups": DATA["g"]})
+        assert_allclose(own.update(data=shuffled).bse, own.bse)
+
+
+def test_a_bad_seed_is_named():
+    with pytest.raises(gm.OptionError, match="seed"):
+        fit("y ~ x").bootstrap(2, seed=-1)

@@ -14,6 +14,7 @@ from ..estimation.responses import fit_afresh, fit_again, with_responses, with_s
 from ..estimation.sample import Sample
 from ..linalg.arrays import Array, chunks
 from ..sigma.naming import report
+from .simulation import generator, simulate
 
 D = TypeVar("D")
 T = TypeVar("T")
@@ -62,11 +63,9 @@ def over_draws(
 
 def _responses(fit: Fit, size: int, seed: Any) -> Iterator[Array]:
     """What `simulate` would draw, a few columns at a time."""
-    rows, random = fit.rows("A bootstrap"), np.random.default_rng(seed)
-    fitted = rows.fitted[:, None]
+    rows, random = fit.rows("A bootstrap"), generator(seed)
     for part in chunks(size, 1, max(BATCH, fit.solution.rank)):
-        noise = random.standard_normal((part.stop - part.start, len(fitted))).T
-        yield fitted + np.sqrt(rows.scale) * rows.factor.color(noise)
+        yield simulate(rows, part.stop - part.start, random)
 
 
 def parameter_draws(fit: Fit, size: int, seed: Any, progress: bool | None) -> dict[int, Array]:

@@ -19,6 +19,7 @@ from ..inference import bootstrap
 from ..inference.ancestors import ancestral_states
 from ..inference.scan import scan
 from ..linalg.arrays import Array
+from ..sigma.families.known import Known
 from ..sigma.naming import report
 from .base import Base
 
@@ -72,6 +73,10 @@ class Refits(Base):
         Results
         """
         model = self.model._updated(formula, sigma, data, subset, caller_namespace(0, depth=1))
+        if data is not None:
+            supplied = self._fit.covariance.structures if sigma is SAME else []
+            values = {str(own): own.values for own in supplied if isinstance(own, Known)}
+            self._require_same_order(model._data.head.frame.index, values | dict(self._options.cov_kwds))
         return model.fit(self.method, **vars(self._options))
 
     def bootstrap(
@@ -155,6 +160,18 @@ class Refits(Base):
                 f"X holds lags of the response, which would change with it, so {purpose} cannot keep the "
                 "design. Use update(data=...) with the new response."
             )
+
+    def _require_same_order(self, index: pd.Index, supplied: dict[str, Any]) -> None:
+        """Values without labels belong to the rows by position, and would not move with them."""
+        old = self._fit.data.head.frame.index
+        if len(index) != len(old) or index.equals(old) or not index.isin(old).all():
+            return
+        for name, values in supplied.items():
+            if not isinstance(values, pd.Series | pd.DataFrame) and np.shape(values)[:1] == old.shape:
+                raise OptionError(
+                    f"The new data have the same rows in another order, and {name} was given by position. "
+                    "Keep the order, or give it as a column or with labels."
+                )
 
     def _response(self, y: Any) -> Array:
         try:
