@@ -1,5 +1,7 @@
 """statsmodels' numbers, on its own data sets."""
 
+import io
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -258,3 +260,19 @@ def test_score_test_matches_rows_by_label():
 def test_constraints_leave_the_eigenvalues_of_the_design():
     model = gm.ols(*CASES[0])
     close(model.fit_constrained("AIRFLOW = WATERTEMP").eigenvals, smf.ols(*CASES[0]).fit().eigenvals)
+
+
+def test_summary_as_data_and_csv():
+    fit = gm.ols("invest ~ I(np.maximum(value, 100)) + capital", GRUNFELD).fit()
+    table = fit.summary().tables[1]
+    read = pd.read_csv(io.StringIO(table.as_csv()), index_col=0)
+    assert read.index.tolist() == fit.model.exog_names == [row[0] for row in table.data[1:]]
+    assert_allclose(read["coef"], fit.params, rtol=1e-3)
+    assert table.as_csv() in fit.summary().as_csv()
+
+
+def test_fits_side_by_side_say_what_was_done_to_the_mean():
+    model = gm.ols("invest ~ value + capital | firm", GRUNFELD)
+    notes = gm.summary_table([model.fit(), model.fit_constrained("value = capital")]).notes
+    assert "least squares. Absorbed: firm (11)" in notes[1]
+    assert "Constraints: value - capital = 0" in notes[2]

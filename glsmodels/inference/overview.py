@@ -11,16 +11,17 @@ from ..estimation.fit import NO_INFORMATION, Fit
 from ..estimation.flags import SIMPLEX_NOTE, describe_flags
 from ..sigma.families.effects import RandomEffects
 from ..sigma.families.known import Weights
-from ..sigma.naming import NamedMatrix, matrices, report
+from ..sigma.naming import NamedMatrix, matrices
 from .comparison import information_criteria
 from .contrasts import Contrasts, JointTest, estimable_functions
 from .effects import variance_components
-from .intervals import sigma_intervals
+from .intervals import sigma_estimates, sigma_intervals
 from .meta import heterogeneity
 from .overall import Overall
 from .panels import mean_facts, rsquared_within
 from .uncertainty import Uncertainty
 
+METHODS = {"reml": "REML", "ml": "ML", "two-step": "two-step feasible GLS"}
 PLAIN = "Identity (independent rows, equal variance)"
 #: The correlations of more random effects than these get a table of their own.
 MOST_BESIDE = 4
@@ -65,10 +66,13 @@ class Overview:
 
 def outline(coefficients: Contrasts, overall: Overall, structure: str, cov_type: str) -> Outline:
     fit = overall.fit
-    caption = f"{overall.design.response} with Σ = {structure}, {_likelihood_name(fit)}"
-    caption += f", {cov_type} errors" * (cov_type != "nonrobust") + ", NOT converged" * (not fit.converged)
+    if fit.data.head.records is not None:
+        structure = "free among the equations" + f" × {structure}" * (structure != "Identity()")
+    caption = f"{overall.design.response} with Σ = {structure}, {_method(fit).removesuffix(', converged')}"
+    caption += f", {cov_type} errors" * (cov_type != "nonrobust")
+    caption += "".join(f". {label}: {text}" for label, text in mean_facts(fit, overall.design.names).items())
     return Outline(
-        caption, coefficients.summary_frame(), _sigma_values(fit), fit.data.nobs, _likelihoods(fit)
+        caption, coefficients.summary_frame(), sigma_estimates(fit), fit.data.nobs, _likelihoods(fit)
     )
 
 
@@ -122,14 +126,10 @@ def _rows(fit: Fit) -> str:
     return text
 
 
-def _likelihood_name(fit: Fit) -> str:
-    return {"reml": "REML", "ml": "ML", "two-step": "two-step feasible GLS"}[fit.method]
-
-
 def _method(fit: Fit) -> str:
     if not fit.is_optimised:
         return "least squares" + ", with the ML scale" * (fit.method == "ml" and not fit.covariance.is_exact)
-    return _likelihood_name(fit) + (", converged" if fit.converged else ", NOT converged")
+    return METHODS[fit.method] + (", converged" if fit.converged else ", NOT converged")
 
 
 def _combinations(uncertainty: Uncertainty, names: list[str], alpha: float) -> dict[str, pd.DataFrame]:
@@ -143,17 +143,12 @@ def _combinations(uncertainty: Uncertainty, names: list[str], alpha: float) -> d
     return {"Estimable combinations": table.summary_frame(alpha)} if len(combined) else {}
 
 
-def _sigma_values(fit: Fit) -> pd.Series:
-    entries = report(fit.covariance, fit.theta, fit.scale)
-    return pd.Series({name: value for name, (value, _) in entries.items()}, dtype=float)
-
-
 def _sigma(fit: Fit, alpha: float, named: list[NamedMatrix]) -> pd.DataFrame:
     """The parameters that no matrix shows."""
-    table = _sigma_values(fit).drop([name for own in named for name in own.parameters]).to_frame("estimate")
+    table = sigma_estimates(fit).drop([name for own in named for name in own.parameters]).to_frame("estimate")
     if table.empty:
         return table
-    table = table.join(sigma_intervals(fit, alpha))
+    table = table.join(sigma_intervals(fit, alpha, names=table.index))
     is_fixed = table["lower"].isna() & (not fit.lacks_information)
     return table.assign(remark=[fit.flags.get(name, "fixed" * own) for name, own in is_fixed.items()])
 

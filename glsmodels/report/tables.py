@@ -1,6 +1,8 @@
 """A document of tables and notes, in text, HTML, LaTeX and Markdown."""
 
+import csv
 import html
+import io
 import locale
 import re
 import sys
@@ -58,6 +60,21 @@ class Table:
         caption = f"<caption>{html.escape(self.title)}</caption>" if self.title else ""
         return _tabulate(self, "unsafehtml", html.escape).replace("<table>", "<table>" + caption, 1)
 
+    def as_latex_tabular(self) -> str:
+        """A LaTeX ``tabular``, without the title."""
+        return _tabulate(self, "latex_raw", _latex)
+
+    def as_csv(self) -> str:
+        """Comma-separated values, without the title."""
+        text = io.StringIO()
+        csv.writer(text, lineterminator="\n").writerows(self.data)
+        return text.getvalue()
+
+    @property
+    def data(self) -> list[list[str]]:
+        """The headers, if there are any, and then the rows."""
+        return [list(row) for row in (self.headers, *self.rows) if row]
+
     __str__ = __repr__ = as_text
     _repr_html_ = as_html
 
@@ -93,8 +110,14 @@ class Summary:
         parts = [rf"\noindent\textbf{{{_latex(self.title)}}}"] if self.title else []
         for table in self.tables:
             parts += [rf"\noindent\emph{{{_latex(table.title)}}}"] if table.title else []
-            parts.append("\\noindent\n" + _tabulate(table, "latex_raw", _latex))
+            parts.append("\\noindent\n" + table.as_latex_tabular())
         return "\n\n\\medskip\n".join([*parts, *(rf"\noindent {_latex(note)}" for note in self.notes)])
+
+    def as_csv(self) -> str:
+        """Comma-separated values, with a blank line between tables."""
+        tables = [Table([[self.title]] if self.title else []), *self.tables, Table([[n] for n in self.notes])]
+        titled = (Table([[own.title]] * bool(own.title) + own.data) for own in tables if own.rows)
+        return "\n".join(own.as_csv() for own in titled)
 
     def as_markdown(self) -> str:
         """Markdown with pipe tables."""
