@@ -63,23 +63,16 @@ class Levelled:
         assert absorbed is not None
         return absorbed
 
-    def _variance(self, absorbed: Absorbed) -> Array:
-        return self.share**2 * absorbed.elimination.variance(self.weights[None])
-
     @property
     def rows(self) -> Array:
         return self.fit.solution.coordinates(self.fitted[0])
-
-    def rest(self, theta: Array) -> Array:
-        """With the variance that `rows` gain, as they too move with θ."""
-        _, rows, variance = self.at(theta)
-        return variance + (rows**2 - self.rows**2).sum(axis=1)
 
     def at(self, theta: Array) -> tuple[Array, Array, Array]:
         absorbed, solution = self._absorbed(theta), self.fit.solution
         matrix, offset = self.within(absorbed)
         change = (matrix - self.fitted[0]) @ solution.coefficients + offset - self.fitted[1]
-        return change, solution.coordinates(matrix), self._variance(absorbed)
+        variance = self.share**2 * absorbed.elimination.variance(self.weights[None])
+        return change, solution.coordinates(matrix), variance
 
 
 class WithLevel(Contrasts):

@@ -12,11 +12,11 @@ from ..data.columns import Names, name_list
 from ..errors import OptionError, choose, listing
 from ..linalg.arrays import Array
 from .absorbed_means import WithLevel
+from .back_transforms import Inverse, inverse
+from .contrast_weights import METHODS, family
 from .contrasts import Contrasts
 from .distributions import tukey_pvalue, tukey_quantile
-from .families import METHODS, family
 from .simultaneous import LargestT, adjusted_pvalues
-from .transforms import Inverse, inverse
 from .uncertainty import Uncertainty
 
 ADJUSTMENTS = ("auto", "tukey", "dunnett", "holm", "bonferroni", "sidak", "fdr", "none")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ..inference import views
+from ..inference import plot_tables
 from ..inference.effects import ranef
 from ..inference.meta import forest
 from ..inference.overview import Outline, outline, overview
@@ -44,8 +44,8 @@ class Displays(Coefficients, Measures, Predictions, Checks):
         Returns
         -------
         Summary
-            It prints as text, and has ``as_text()``, ``as_html()``, ``as_latex()`` and ``as_markdown()``.
-            ``tables[1]`` holds the coefficients.
+            It prints as text, and has ``as_text()``, ``as_html()``, ``as_latex()``, ``as_markdown()`` and
+            ``as_csv()``. ``tables[1]`` holds the coefficients.
         """
         contents = overview(
             self._coefficients, self._overall, str(self.model.structure), self.cov_type, alpha
@@ -66,7 +66,7 @@ class Displays(Coefficients, Measures, Predictions, Checks):
         matplotlib.figure.Figure
         """
         rows = self._residuals_for("plot_diagnostics()")
-        dependence = views.dependence(rows, "normalized")
+        dependence = plot_tables.dependence(rows, "normalized")
         return plots.plot_diagnostics(rows.fitted, rows.normalized_residual, dependence, fig)
 
     def plot_sigma(self, ax: Any = None) -> Any:
@@ -81,7 +81,7 @@ class Displays(Coefficients, Measures, Predictions, Checks):
         -------
         matplotlib.axes.Axes
         """
-        view = views.sigma_view(self._residuals_for("plot_sigma()"), is_plain=self.model.sigma is None)
+        view = plot_tables.sigma_view(self._residuals_for("plot_sigma()"), is_plain=self.model.sigma is None)
         return plots.plot_sigma(view, ax)
 
     def plot_forest(

@@ -7,9 +7,9 @@ from typing import Any
 import pandas as pd
 
 from ..data.columns import Names
-from ..inference.grid import reference_grid
 from ..inference.meta import new_studies
 from ..inference.prediction import Prediction
+from ..inference.reference_grid import reference_grid
 from ..inference.simulation import simulate
 from ..inference.targets import Predictor
 from .base import Base
