@@ -130,6 +130,7 @@ class Case:
     terms: Callable
     matrix: Callable
     is_exact: bool = False
+    methods: tuple = ("reml", "ml")
 
     @property
     def size(self):
@@ -143,11 +144,15 @@ NOISE, GROUP, RATER, ARM = (
     gm.RandomIntercept("rater"),
     gm.VarIdent("arm"),
 )
+SLOPES = gm.RandomEffects("x", "g")
 SAMPLING, WITHIN = gm.Known("v", exact=True), gm.AR1("visit", "g")
 CASES = {
     "Meta-analysis": Case(lambda s: [SAMPLING, NOISE], lambda s, a: s.eye * (s.v + ratio(a)), True),
     "Random intercept": Case(lambda s: [NOISE, GROUP], lambda s, a: s.eye + ratio(a) * s.same("g")),
-    "CompoundSymmetry": Case(lambda s: [gm.CompoundSymmetry("g")], lambda s, a: s.symmetry(a)),
+    # Under ML it has no maximum: the mean fits the largest group's, whose variance then falls to 0.
+    "CompoundSymmetry, REML": Case(
+        lambda s: [gm.CompoundSymmetry("g")], lambda s, a: s.symmetry(a), methods=("reml",)
+    ),
     "AR1": Case(lambda s: [WITHIN], lambda s, a: s.same("g") * powers(signed(a), s.lag("visit"))),
     "CAR1": Case(lambda s: [gm.CAR1("clock")], lambda s, a: np.exp(-s.lag("clock") * np.exp(14 * a - 7))),
     "VarIdent": Case(lambda s: [ARM], lambda s, a: s.by_arm(a)),
@@ -197,6 +202,7 @@ CASES = {
         lambda s: [WITHIN, GROUP],
         lambda s, a, b: s.same("g") * (powers(signed(a), s.lag("visit")) + ratio(b)),
     ),
+    "Random slopes": Case(lambda s: [NOISE, SLOPES], slopes),
     "Multilevel meta-analysis": Case(
         lambda s: [SAMPLING, NOISE, GROUP],
         lambda s, a, b: s.eye * (s.v + ratio(a)) + ratio(b) * s.same("g"),
@@ -278,7 +284,7 @@ def shortfall(case, method, seed):
     terms, best = case.terms(study), thorough(objective, case.size, random)
     for i in range(case.is_exact, len(terms)):
         rest = terms[:i] + terms[i + 1 :]
-        if any(term not in (GROUP, RATER) for term in rest):
+        if any(term not in (GROUP, RATER, SLOPES) for term in rest):
             best = max(best, fit(rest, study.data, method)[0])
     found, converged = fit(terms, study.data, method)
     return best - found, converged
@@ -288,7 +294,12 @@ def main(wanted):
     header("Σ", "Parameters", f"Misses in {FITS}", "Largest shortfall", "Not converged")
     for name, case in CASES.items():
         if wanted(name):
-            gaps, converged = np.array([shortfall(case, ("reml", "ml")[i % 2], i) for i in range(FITS)]).T
+            gaps, converged = np.array(
+                [
+                    shortfall(case, method, i)
+                    for i, method in enumerate(np.resize(case.methods, FITS).tolist())
+                ]
+            ).T
             row(
                 name, case.size, (gaps > TOLERANCE).sum(), f"{max(gaps.max(), 0):.2g}", (converged == 0).sum()
             )

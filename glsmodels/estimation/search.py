@@ -1,6 +1,7 @@
 """Finding the best of a likelihood's peaks: from a grid, from each submodel, and along each variance."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -111,9 +112,17 @@ def _from_submodels(
                 # With a small share of the variance, a term can fit quite another feature of the data.
                 returned = np.where(shared, optimum.theta, starts[0])
                 returned[term.slot] = starts[0][term.slot] * covariance.is_exact - 2
-                alone = surface.holding(shared, returned)
-                if any(map(len, alone.space.tries)):
-                    yield from grid_starts(alone, returned)
+                yield from _variants(surface.holding(shared, returned), returned, term.slot)
+
+
+def _variants(surface: Surface, theta: Array, weight: int) -> list[Array]:
+    """The best points of a grid in a term's parameters. A few that have no values to try get some."""
+    space = surface.space
+    own = [i for i in np.flatnonzero(space.lower < space.upper).tolist() if i != weight]
+    tries = list(space.tries)
+    for i in own if len(own) <= 3 else []:
+        tries[i] = tries[i] if len(tries[i]) else tuple(space.start[i] + np.array([-3, 0, 3]))
+    return grid_starts(Surface(surface.likelihood, replace(space, tries=tries)), theta) if own else []
 
 
 def _apart(starts: list[Array], optimum: Point, distance: float) -> list[Array]:

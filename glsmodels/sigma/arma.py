@@ -68,7 +68,7 @@ class Process:
         return states[:, 0]
 
     def transitions(self, gaps: Array) -> tuple[Array, Array]:
-        """The state's transition over each whole number of steps, and the covariance of the shocks in them."""
+        """The state's transition over each whole number of steps, and the covariance of their shocks."""
         steps = np.tile(np.eye(len(self.step)), (len(gaps), 1, 1))
         shocks, jump, shock = np.zeros(steps.shape), self.step, self.shock
         for bit in range(int(gaps.max()).bit_length()):

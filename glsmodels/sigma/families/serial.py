@@ -183,7 +183,7 @@ class CAR1(_Series):
     def parameters(self) -> dict[str, Parameter]:
         if self.rho is not None:
             return {"rho": Parameter(_Decay())}
-        return {"memory": Parameter(Linear(), 0.0, (-16.0, 16.0), tries=(-3.0, -1.0, 0.5, 2.5))}
+        return {"memory": Parameter(Linear(), 0.0, (-16.0, 16.0), tries=(-6.0, -3.0, -1.0, 0.5, 2.5))}
 
     def form(self) -> Exponential:
         if self.memory is None:
