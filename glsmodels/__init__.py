@@ -35,7 +35,7 @@ from .sigma.structure import Structure
 from .storage import load
 from .system import SUR
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "AR1",

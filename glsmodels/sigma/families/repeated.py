@@ -54,7 +54,8 @@ class CompoundSymmetry(Correlation):
     def parameters(self) -> dict[str, Parameter]:
         link = Logit(-1 / max(self.largest - 1, 1), 1.0)
         edges = (link.theta(0.0) - LOGIT_LIMIT, LOGIT_LIMIT + 6)
-        return {"rho": Parameter(link, link.theta(0.3), edges)}
+        tries = tuple(link.theta(0.0) + np.array([-1, 0.5, 2, 3.5, 5.5]))
+        return {"rho": Parameter(link, link.theta(0.3), edges, tries)}
 
 
 @dataclass(frozen=True)
