@@ -54,7 +54,7 @@ class Selection:
         every = [*variables.values(), *(column for own in columns for column in own.values())]
         gappy = [column for column in every if column.missing is not None]
         if subset is None and not gappy:
-            return cls(variables, columns, frame.index, None, 0, [], frame)
+            return cls(variables, list(columns), frame.index, None, 0, [], frame)
         wanted = _subset_mask(subset, data)
         lost = wanted & any_missing(gappy, len(data))
         names = list(dict.fromkeys(column.name for column in gappy if (column.missing & wanted).any()))
