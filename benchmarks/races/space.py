@@ -62,9 +62,9 @@ def field(side, missing=0.0):
     return w.Workload(data[random.random(len(data)) >= missing], lambda: gm.AR1("row") * gm.AR1("col"))
 
 
-def spautolm(family, style):
+def spautolm(family, style, method="Matrix"):
     # spatialreg's errors have no factor for small samples.
-    call = f"""fit <- spautolm(f, d, weights, family = "{family}", method = "Matrix")
+    call = f"""fit <- spautolm(f, d, weights, family = "{family}", method = "{method}")
                cbind(coef(fit)[1:5], sqrt(diag(fit$fit$imat) * fit$fit$s2 * nrow(d) / (nrow(d) - 5)))"""
     return in_r("spdep spatialreg", call, LISTW.format(style=style))
 
@@ -87,9 +87,9 @@ CASES = [
     Race("SAR, lattice of 2,500 areas", lambda: areal(50), {"spreg": spreg}, with_tests()),
     Race("SAR, 20,000 irregular areas", counties, {"spatialreg": spautolm("SAR", "W")}, with_tests()),
     Race(
-        "CAR, 20,000 irregular areas",
-        lambda: counties(model="car"),
-        {"spatialreg": spautolm("CAR", "B")},
+        "CAR, 2,000 irregular areas",
+        lambda: counties(2000, "car"),
+        {"spatialreg": spautolm("CAR", "B", "eigen")},  # its sparse method misses the optimum here
         with_tests(),
     ),
     Race("SAR, lattice of 250,000 areas", lambda: areal(500), {}, with_tests()),

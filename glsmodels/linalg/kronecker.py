@@ -99,18 +99,18 @@ class Kronecker(Open):
     def precision_diagonal(self) -> Array:
         return reduce(np.kron, (f.precision_diagonal() for f in self.factors), np.ones(self.shape[0]))
 
-    def explained(self, links: Links, marginal: Marginal | None) -> Array:
-        """cᵀV⁻¹c for each new row, on the whole grid or on a `marginal` of it."""
+    def explained(self, links: Links, seen: Factor) -> Array:
+        """cᵀV⁻¹c for each new row, where `seen` is the factor of the cells that have rows."""
         groups, *places = np.unravel_index(links.cell, links.shape)
         pulls = [factor.solve(matrix.T) for factor, matrix in zip(self.factors, links.matrices)]
         norms = (np.einsum("ij,ji->i", matrix, pull) for matrix, pull in zip(links.matrices, pulls))
         out = reduce(np.multiply, (norm[place] for norm, place in zip(norms, places)))
-        if marginal:
-            own, *hidden = (at[:, None] for at in np.unravel_index(marginal.hidden, self.shape))
+        if isinstance(seen, Marginal):
+            own, *hidden = (at[:, None] for at in np.unravel_index(seen.hidden, self.shape))
             for part in chunks(len(out), len(own)):
                 parts = (pull[at, place[part]] for pull, at, place in zip(pulls, hidden, places))
                 lost = reduce(np.multiply, parts, own == groups[part])
-                out[part] -= np.einsum("ij,ij->j", lost, marginal.posterior.solve(lost))
+                out[part] -= np.einsum("ij,ij->j", lost, seen.posterior.solve(lost))
         return out
 
     def precision_block(self, rows: Array) -> Array | Sparse:
@@ -161,10 +161,10 @@ class NoisyKronecker(Open):
     def precision_diagonal(self) -> Array:
         return self._norms(self.bases)
 
-    def explained(self, links: Links, marginal: Marginal | None) -> Array:
-        """cᵀV⁻¹c for each new row, on the whole grid or on a `marginal` of it."""
+    def explained(self, links: Links, seen: Factor) -> Array:
+        """cᵀV⁻¹c for each new row, where `seen` is the factor of the cells that have rows."""
         norms = self._norms([matrix @ basis for matrix, basis in zip(links.matrices, self.bases)])
-        return norms[links.cell] - (marginal.lost(links.times) if marginal else 0)
+        return norms[links.cell] - (seen.lost(links.times) if isinstance(seen, Marginal) else 0)
 
     def _norms(self, rotated: list[Array]) -> Array:
         squares = [np.square(matrix).__matmul__ for matrix in rotated]

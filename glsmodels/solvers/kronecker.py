@@ -91,9 +91,8 @@ class OnGrid(Solver):
         own = np.full(groups.max() + 1, -1)
         own[groups[:n]] = grid.group
         new = new[own[groups[n + new]] >= 0]
-        if (
-            len(new) <= (grid.size - n) * self.is_noisy
-        ):  # with noise, a missing cell costs as much as a new row
+        # With noise, each missing cell costs as much here as a new row does there.
+        if len(new) <= (grid.size - n) * self.is_noisy:
             return super().condition(targets)
         rows = targets.joint.take(n + new)
         codes = [axis.places(rows) for axis in grid.axes]
@@ -113,9 +112,7 @@ class OnGrid(Solver):
             size = np.sqrt(kernel.scaling(self.term, rows)) / sds[0][own[groups[n + new]]]
             size *= kernel.weight(self.term) ** (0.5 if isinstance(whole, Kronecker) else 1)
             factor, links = restricted(whole, grid.cell), Links(matrices, grid.shape[0], cell)
-            explained[i, new] = size**2 * whole.explained(
-                links, factor if isinstance(factor, Marginal) else None
-            )
+            explained[i, new] = size**2 * whole.explained(links, factor)
             if i == 0 and targets.data.size:
                 solved = np.zeros((grid.size, targets.data.shape[1]))
                 solved[grid.cell] = factor.solve(targets.data / np.sqrt(scaling)[:, None])
@@ -162,11 +159,10 @@ class _ManyOnOneAxis(Whole):
         scaling, whole, _ = self.solver.layers(self.covariance.at(request.theta))
         assert isinstance(whole, Kronecker)
         factor, z = restricted(whole, grid.cell), self.data[0] @ request.basis / np.sqrt(scaling)[:, None]
-        z = (
-            np.hstack([factor.dummies(), factor.filled(z)])
-            if isinstance(factor, Marginal)
-            else z[np.argsort(grid.cell)]
-        )
+        if isinstance(factor, Marginal):
+            z = np.hstack([factor.dummies(), factor.filled(z)])
+        else:
+            z = z[np.argsort(grid.cell)]
         operators: list[Operator] = [
             np.asarray if i == self.axis else own.whiten for i, own in enumerate(whole.factors)
         ]
@@ -202,10 +198,8 @@ def on_grid(problem: Problem) -> Solver | None:
         return Parts(problem, [(rows, problem.take(rows).solver()) for rows in groups])
     holes = cells - counts
     in_blocks = np.power(counts[holes > 0], 3.0).sum() + cells**3 * (holes == 0).any()  # full ones are alike
-    if (
-        2 * (holes**3).sum() + CELL_COST * grid.size + setup > effort * in_blocks
-        or np.bincount(grid.cell).max() > 1
-    ):
+    on_cells = setup + CELL_COST * grid.size + 2 * (holes**3).sum()
+    if on_cells > effort * in_blocks or np.bincount(grid.cell).max() > 1:
         return None
     solver = OnGrid(problem, grid)
     return None if solver.is_noisy and solver.noise_axis is None else solver
