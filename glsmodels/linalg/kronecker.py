@@ -4,7 +4,7 @@ The first axis of the grid numbers independent groups; each other axis has a mat
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial, reduce
 from typing import NamedTuple
 
@@ -34,6 +34,10 @@ def along_axes(operators: Sequence[Operator], shape: tuple[int, ...], a: Array) 
     return grid.reshape(a.shape[1], -1).T
 
 
+def _products(matrices: Iterable[Array]) -> list[Operator]:
+    return [partial(np.matmul, matrix) for matrix in matrices]
+
+
 class Links(NamedTuple):
     """The covariances c of new rows with a grid of that many `groups`.
 
@@ -51,7 +55,7 @@ class Links(NamedTuple):
     def times(self, a: Array) -> Array:
         """cᵀa for each new row."""
         old = (self.groups, *(matrix.shape[1] for matrix in self.matrices))
-        return along_axes([matrix.__matmul__ for matrix in self.matrices], old, a)[self.cell]
+        return along_axes(_products(self.matrices), old, a)[self.cell]
 
 
 def _grouped_block(groups: Array, entries: Callable[[Array, Array], Array]) -> Array | Sparse:
@@ -167,7 +171,7 @@ class NoisyKronecker(Open):
         return norms[links.cell] - (seen.lost(links.times) if isinstance(seen, Marginal) else 0)
 
     def _norms(self, rotated: list[Array]) -> Array:
-        squares = [np.square(matrix).__matmul__ for matrix in rotated]
+        squares = _products(map(np.square, rotated))
         return along_axes(squares, self.shape, 1 / self.values.reshape(-1, 1))[:, 0]
 
     def precision_block(self, rows: Array) -> Array | Sparse:
@@ -180,11 +184,11 @@ class NoisyKronecker(Open):
         return self._rotated(a) / np.sqrt(self.values).reshape(-1, 1)
 
     def _rotated(self, a: Array) -> Array:
-        return along_axes([basis.T.__matmul__ for basis in self.bases], self.shape, a)
+        return along_axes(_products(basis.T for basis in self.bases), self.shape, a)
 
     def _power(self, a: Array, power: float) -> Array:
         scaled = self._rotated(a) * self.values.reshape(-1, 1) ** power
-        return along_axes([basis.__matmul__ for basis in self.bases], self.shape, scaled)
+        return along_axes(_products(self.bases), self.shape, scaled)
 
     def _block(self, values: Array, rows: Array) -> Array | Sparse:
         groups, *places = np.unravel_index(rows, self.shape)
