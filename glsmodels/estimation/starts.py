@@ -56,7 +56,10 @@ def proposals(sample: Sample, start: Array, is_restricted: bool) -> list[Array]:
             rows, z = sample.rows.parts[leaf.part], sample.z
             if leaf.level is not None:
                 rows, z = rows[rows.by == leaf.level], z[rows.by == leaf.level]
-            peaks = leaf.structure.peaks(rows, z, is_restricted, len(covariance.leaves) == 1)
+            try:
+                peaks = leaf.structure.peaks(rows, z, is_restricted, len(covariance.leaves) == 1)
+            except LinAlgError:  # the grid will serve
+                continue
             starts += [starts[0].copy() if starts else start.copy() for _ in peaks[len(starts) :]]
             for theta, peak in zip(starts, itertools.cycle(peaks)):
                 for name, (_, at) in leaf.slots.items():

@@ -8,7 +8,7 @@ from .arrays import Array
 
 MOST_ROUNDS = 40
 #: A descent also ends if this many rounds together have gained less than one step should promise.
-PATIENCE = 5
+PATIENCE = 8
 
 
 def descend_together(
@@ -56,7 +56,9 @@ def descend_together(
         )
         hessian = np.where(np.isfinite(value)[:, None, None], updated, hessian)
         is_good, better = fall > -0.25 * np.vecdot(move, gradient), fall > 0
-        damping = np.where(better, damping * np.where(is_good, 0.25, 1), 4 * damping + 5)
+        # After a failure, the damping matches the curvature along the step, however sharp the peak.
+        stiffer = 4 * damping + 5 + abs(np.vecdot(move, gradient)) / (np.vecdot(move, move) + 1e-30)
+        damping = np.where(better, damping * np.where(is_good, 0.25, 1), stiffer)
         points[live[better]], values[live[better]] = (x + move)[better], value[better]
         gradient[better] = new_gradient[better]
     return points, values

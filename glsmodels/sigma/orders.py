@@ -183,13 +183,8 @@ class Search:
             if order[1] or order[3] or not all(orders.is_plain):
                 yield order, self.origin
             if order[1] and not order[0] and orders.is_plain[1]:  # alone, it may peak at a unit root too
-                for sign in (-1, 1):
-                    yield (
-                        order,
-                        np.where(
-                            np.arange(len(point)) == orders.slices[1].start + order[1] - 1, 0.95 * sign, point
-                        ),
-                    )
+                is_last = np.arange(len(point)) == orders.slices[1].start + order[1] - 1
+                yield from ((order, np.where(is_last, edge, point)) for edge in (-0.95, 0.95))
 
     def _extended(self, improved: list[Order]) -> Iterator[tuple[Order, Array]]:
         """The new bests, as starts for the next orders."""
