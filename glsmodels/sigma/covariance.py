@@ -261,7 +261,7 @@ class Kernel:
         self.covariance, self.theta = covariance, theta
         self._forms: dict[int, Form] = {}
 
-    def structure(self, leaf: int) -> Structure:
+    def structure(self, leaf: int) -> Any:
         """A leaf's structure with its parameters filled in."""
         return self.covariance.leaves[leaf].at(self.theta)
 

@@ -46,7 +46,8 @@ class EffectsOnBase(Solver):
     @cached_property
     def nested(self) -> list[Effect]:
         """The effects whose groups hold whole blocks of all that comes before them."""
-        nested, blocks = [], self.base.problem.blocks
+        nested: list[Effect] = []
+        blocks = self.base.problem.blocks
         for effect in self.effects:
             if is_nested(blocks, effect.groups):
                 nested, blocks = [*nested, effect], effect.groups
