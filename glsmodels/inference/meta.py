@@ -28,8 +28,6 @@ def _require_exact(fit: Fit, purpose: str) -> None:
 
 def _require_q(fit: Fit, purpose: str) -> None:
     _require_exact(fit, purpose)
-    if fit.absorbed:
-        raise OptionError(f"{purpose} needs the absorbed factors as ordinary terms, such as C(site).")
     if fit.mean.nullity:
         raise SigmaError(f"{purpose} needs a regular Σ. Leave out the rows that follow from the others.")
 
@@ -43,7 +41,9 @@ def heterogeneity(fit: Fit) -> pd.Series:
     """Q from the fit with sampling errors alone, and τ² against Higgins and Thompson's typical variance."""
     _require_q(fit, "heterogeneity()")
     try:
-        triangles, pulls, precisions, variances = zip(*fit.map(_sums))
+        triangles, pulls, precisions, variances = zip(
+            *([_absorbed_sums(fit)] if fit.absorbed else fit.map(_sums))
+        )
     except np.linalg.LinAlgError as error:
         raise SigmaError("The exact terms of Σ are singular on their own, so Q is not defined.") from error
     r, df = stacked(triangles), fit.df_resid
@@ -67,6 +67,15 @@ def _sums(rows: FittedRows) -> tuple[Array, Array, float, float]:
         float(factor.precision_diagonal().sum()),
         float(between.sum()),
     )
+
+
+def _absorbed_sums(fit: Fit) -> tuple[Array, Array, float, float]:
+    """The same within the absorbed factors, which are eliminated again under W."""
+    rows = fit.rows("heterogeneity() with absorbed effects")
+    exact = replace(rows.sample, covariance=_terms(fit.covariance, exact=True))
+    rows = replace(rows, absorbed=fit.mean.absorbing(exact, fit.theta)[1])
+    root, pull, precision, between = _sums(rows)
+    return root, pull, precision - np.sum(replace(rows, sample=exact).absorbed_leverage(True)), between
 
 
 def new_studies(predictor: Predictor, exog: Any, data: Any, alpha: float) -> pd.DataFrame:

@@ -35,7 +35,7 @@ def _relation(full: Fit, restricted: Fit) -> tuple[bool, bool, bool]:
     if not relation[1] or restricted.parameter_count >= full.parameter_count:
         raise OptionError(
             "The restricted model must be nested in this one, with fewer parameters: "
-            "write large.compare_f_test(small). gm.compare(a, b) gives the AIC of any two fits."
+            "pass the smaller fit to the larger one's method. gm.compare(a, b) gives the AIC of any two fits."
         )
     return relation
 
@@ -83,7 +83,7 @@ def _robust_score(full: Fit, restricted: Fit, cov_type: str, demean: bool, use_l
             "The robust score test needs HC0 to HC3 errors, one equation, a regular Σ and no absorbed "
             "effects. f_test() tests the same restrictions with any errors."
         )
-    residual = small.residual[np.argsort(alignment(restricted, full))]
+    residual = small.residual[np.asarray(alignment(full, restricted))]
     basis, residual = large.whitened_basis, large.factor.whiten(residual[:, None])
     scores = basis * (large.whitened_residual[:, None] if use_lr else residual)
     if demean and not use_lr:

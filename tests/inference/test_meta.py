@@ -144,3 +144,17 @@ def test_many_studies_are_sorted_and_not_named():
     ax = fit(data=data, df="normal").plot_forest(Figure().subplots())
     assert_allclose(ax.collections[1].get_offsets()[:, 0], np.sort(data["y"]))
     assert len(ax.get_yticklabels()) == 3
+
+
+@pytest.mark.parametrize("between", ["", " + (1 | trial)", " + (1 | lab/trial)"])
+def test_absorbed_factors_are_moderators(between):
+    random, trial = np.random.default_rng(2), np.arange(40)
+    data = pd.DataFrame({"trial": trial, "lab": trial // 3, "site": trial % 5, "era": trial // 15})
+    data["v"], data["x"] = random.uniform(0.05, 1, 40), random.normal(size=40)
+    data["y"] = data["site"] + random.normal(size=40) + random.normal(size=40)[data["lab"]]
+    got, wanted = (
+        gm.gls(f"y ~ x{between}{factors}", data, gm.Known("v", exact=True)).fit(df="normal")
+        for factors in (" | site + era", " + C(site) + C(era)")
+    )
+    assert_allclose(got.heterogeneity(), wanted.heterogeneity(), rtol=1e-4)
+    assert_allclose(got.prediction_interval(), wanted.prediction_interval(), rtol=1e-4, atol=1e-5)
