@@ -114,7 +114,7 @@ UNGROUPED = {
     "ma": gm.ARMA(0, 2, "t"),
     "seasonal": gm.ARMA(1, 0, "t", seasonal=(0, 1, 9)),
     "white": gm.ARMA(0, 0, "t"),
-    "arma-noise": gm.ARMA(1, 1, "t") + gm.Identity(),
+    "arma-noise": gm.ARMA(2, 0, "t") + gm.Identity(),
     "car1": gm.CAR1("clock"),
     "car1-noise": gm.CAR1("clock") + gm.Identity(),
     "spatial": gm.Spatial(XY, nugget=True),

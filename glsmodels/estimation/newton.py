@@ -35,18 +35,22 @@ class _Step:
     def size(self) -> float:
         return float(abs(self.move).max(initial=0))
 
-    def is_last(self, last: "_Step | None") -> bool:
-        """Whether taking it leaves an error of about 1e-7 in θ."""
-        if self.is_newton or not last:
-            is_small = self.size < (3e-4 if self.is_newton else 1e-7)
-        else:  # the steps shrink by a steady factor, at best
-            is_small = self.size < 1e-4 and self.size**2 < 3e-7 * (last.size - self.size)
-        return abs(self.gain) < 1e-12 or (is_small and self.gain < 0.1)
+    def is_last(self, last: "_Step | None", precision: float) -> bool:
+        """Whether taking it leaves an error of about `precision` in θ."""
+        if self.is_newton:
+            left = self.size**2
+        elif last:  # the steps shrink by a steady factor, at best
+            left = self.size * max(self.size / max(last.size - self.size, 1e-300), 0.03)
+        else:
+            left = self.size
+        return abs(self.gain) < 1e-14 or (left < precision and self.gain < 0.1)
 
 
 def descend(surface: Surface, theta: Array, rough: bool = False, known: Sequence[Point] = ()) -> Point:
     """The local minimum below θ. A `rough` run stops early, as does one that nears a `known` minimum."""
     point, radius, stalls, is_final = surface.at(theta), 2.0, 0, False
+    # With more rows, the coefficients depend less on θ.
+    precision = float(np.clip(1e-10 * surface.likelihood.nobs, 4e-8, 3e-6))
     last: _Step | None = None
     for iteration in range(1, MOST_ITERATIONS + 1):
         free = surface.space.free(point.theta)
@@ -58,7 +62,7 @@ def descend(surface: Surface, theta: Array, rough: bool = False, known: Sequence
         # The observed information costs about an iteration for each parameter.
         is_final |= iteration > len(free) + 1 and last is not None and 0.1 > step.size > 0.4 * last.size
 
-        if not (abs(step.gain) < 2e-3 if rough else step.is_last(last)):
+        if not (abs(step.gain) < 2e-3 if rough else step.is_last(last, precision)):
             trial, length = _line_search(surface, point, step)
             stalls = stalls + 1 if length < 0.02 or point.value - trial.value < 100 * surface.noise else 0
             if length and stalls < 4:

@@ -27,7 +27,7 @@ class ArmaPiece(Piece):
         self.data = [
             z.T.repeat(np.diff(self.grid.place, append=self.grid.size), axis=1).T if self.grid.missing else z
         ]
-        form = solver.problem.forms[self.leaf]
+        self.exact, form = solver.factor, solver.problem.forms[self.leaf]
         self.p, self.is_noisy = len(form.ar), bool(self.others or self.grid.missing)
         self.width = max(self.p - (not self.is_noisy), len(form.ma), 0)
 
@@ -70,8 +70,7 @@ class ArmaPiece(Piece):
         solved = factor.whiten(whitened, transpose=True)
         solved[self.grid.place] = 0
         filled = self.data[0] - factor.noise[:, None] * solved
-        logdet = 2 * factor.logdet - self._factor(theta, SILENCE / 2).logdet  # the bias goes as 1 / silence
-        return logdet, triangle(self._factor(theta, 1.0).whiten(filled))
+        return self.exact(theta).logdet, triangle(self._factor(theta, 1.0).whiten(filled))
 
     def differentiate(self, request: Request) -> Expansion:
         directions = np.eye(len(request.theta))[request.free]

@@ -26,7 +26,7 @@ def test_a_variance_of_zero_is_reached_exactly(flip):
     data = frame(kept=1)
     data["y"] -= 0.9 * data.groupby("g")["y"].transform("mean")
     terms = (gm.Identity(), gm.RandomIntercept("g"))[:: -1 if flip else 1]
-    fit = gm.GLS.from_formula("y ~ 1", data, terms[0] + terms[1]).fit()
+    fit = gm.GLS.from_formula("y ~ 1", data, terms[0] + terms[1]).fit(df="satterthwaite")
     assert fit.sigma_params["var(g)"] == 0
     assert fit.sigma_flags == {"var(g)": "on the boundary"}
     assert_allclose(fit.summary_frame(), gm.OLS.from_formula("y ~ 1", data).fit().summary_frame())
