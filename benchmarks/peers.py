@@ -34,7 +34,7 @@ def main(wanted):
     header("Workload", "glsmodels", "Peer", "Its time", "Ratio", "Difference (SEs)")
     for race in (race for race in cases() if wanted(race.name)):
         workload = race.make()
-        time, own = best_time(lambda race=race, workload=workload: race.ours(workload), budget=2)
+        time, own = best_time(lambda race=race, workload=workload: race.ours(workload), budget=1)
         if not race.peers:
             row(race.name, seconds(time), "", "", "", "")
         for peer, run in race.peers.items():

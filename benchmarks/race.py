@@ -21,7 +21,7 @@ x <- function() as.matrix(d[paste0("x", 1:4)])
 wald <- function(fit) cbind(coef(fit), sqrt(diag(vcov(fit))))
 {setup}
 times <- c()
-while (sum(times) < 3 && length(times) < 200) {{
+while (sum(times) < 1.5 && length(times) < 200) {{
   start <- Sys.time()
   table <- {{ {call} }}
   times <- c(times, as.numeric(Sys.time() - start, units = "secs"))
@@ -76,7 +76,7 @@ def in_python(function):
 
     def run(workload):
         try:
-            return best_time(lambda: function(workload), budget=3)
+            return best_time(lambda: function(workload), budget=1.5)
         except ModuleNotFoundError as error:
             raise Absent(f"{error.name} is not installed") from error
 

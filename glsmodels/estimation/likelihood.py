@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from operator import methodcaller
+from operator import attrgetter, methodcaller
 from typing import Any
 
 import numpy as np
@@ -84,7 +84,12 @@ class Likelihood:
     @property
     def work(self) -> int:
         """The numbers that an evaluation touches."""
-        return sum(self.pool.map(_work))
+        return sum(self.pool.map(attrgetter("work")))
+
+    @property
+    def reads_rows(self) -> bool:
+        """Whether an evaluation goes over rows, and not just over cross-products that were formed once."""
+        return any(self.pool.map(attrgetter("reads_rows")))
 
     def _root(self, theta: Array) -> tuple[float, Array]:
         """log|V| and the Cholesky root of G."""
@@ -147,7 +152,3 @@ class Likelihood:
         # Positive diagonals make the solution's coordinates those of `derivatives`.
         r = (root * np.sign(root.diagonal())[:, None]) @ self.coordinates
         return logdet, Solution.of(r, self.kept, is_reduced=True).substituted(self.substitution)
-
-
-def _work(piece: Piece) -> int:
-    return piece.work

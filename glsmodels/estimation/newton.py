@@ -38,7 +38,7 @@ class _Step:
     def is_last(self, last: "_Step | None", precision: float) -> bool:
         """Whether taking it leaves an error of about `precision` in θ."""
         if self.is_newton:
-            left = self.size**2
+            left, precision = self.size**2, 9e-8
         elif last:  # the steps shrink by a steady factor, at best
             left = self.size * max(self.size / max(last.size - self.size, 1e-300), 0.03)
         else:
@@ -49,8 +49,8 @@ class _Step:
 def descend(surface: Surface, theta: Array, rough: bool = False, known: Sequence[Point] = ()) -> Point:
     """The local minimum below θ. A `rough` run stops early, as does one that nears a `known` minimum."""
     point, radius, stalls, is_final = surface.at(theta), 2.0, 0, False
-    # With more rows, the coefficients depend less on θ.
-    precision = float(np.clip(1e-10 * surface.likelihood.nobs, 4e-8, 3e-6))
+    # Average information gains digits slowly, and with more rows the coefficients depend less on θ.
+    precision = float(np.clip(1e-10 * surface.likelihood.nobs, 4e-8, 1e-5))
     last: _Step | None = None
     for iteration in range(1, MOST_ITERATIONS + 1):
         free = surface.space.free(point.theta)

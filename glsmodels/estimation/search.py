@@ -76,7 +76,12 @@ def _variances(surface: Surface) -> list[int]:
 def _starts(surface: Surface, sample: Sample, start: Array) -> list[Array]:
     """Points of the grid or, where evaluations are costly, the optima of a subsample."""
     is_costly = surface.likelihood.work > (200 * CHEAP if surface.space.has_kinks else CHEAP)
-    if is_costly and len(start) <= 7 and (smaller := pilot(surface, sample, start)):
+    if (
+        is_costly
+        and len(start) <= 7
+        and surface.likelihood.reads_rows
+        and (smaller := pilot(surface, sample, start))
+    ):
         optima = _explore(smaller[0], _starts(*smaller, start))[:3]
         return [p.theta for p in _hopeful(surface, [*(surface.inside(p.theta) for p in optima), start], 4)]
     return grid_starts(surface, start)

@@ -8,7 +8,6 @@ import numpy as np
 import scipy
 
 from .arrays import Array, Sparse, total
-from .dense import product
 from .pergroup import GroupBasis
 
 #: How many dense multiplications BLAS does in the time of a sparse one.
@@ -24,11 +23,11 @@ class DenseCoupling:
     def gram(self, weights: Array) -> Array:
         """CᵀWC, for a symmetric matrix of weights in each group."""
         weighted = np.einsum("abg,bgm->agm", weights, self.blocks).reshape(self.matrix.shape)
-        return product(self.matrix.T[None], weighted[None])
+        return (self.matrix.T @ weighted)[None]
 
     def spread(self, stack: Array) -> Array:
         """Each group's block of C · stack · Cᵀ."""
-        pushed = product(self.matrix[None], stack).reshape(self.blocks.shape)
+        pushed = (self.matrix @ stack[0]).reshape(self.blocks.shape)
         return np.einsum("agm,bgm->abg", pushed, self.blocks)
 
 

@@ -10,7 +10,10 @@ from numpy.linalg import LinAlgError
 from .arrays import Array, Sparse, chunks
 from .factor import Factor
 from .grouping import Packed, gather
+from .lstsq import invert_upper
 
+#: Up to this size, a stack of matrices is quicker than LAPACK's call for each.
+SMALL = 48
 SMALLEST_PIVOT = 1e-14  # a conditional variance below this share of the variance is rounding error
 
 
@@ -65,6 +68,8 @@ def each(stack: Array, which: Array) -> Array:
 class SmallStack:
     """Cholesky factors of a stack of small matrices. Group g of the data uses matrix which[g]."""
 
+    product = staticmethod(np.matmul)
+
     def __init__(self, matrices: Array) -> None:
         self.lower = np.linalg.cholesky(matrices)
         self.pivots = self.lower.diagonal(axis1=1, axis2=2) ** 2
@@ -72,6 +77,8 @@ class SmallStack:
     @cached_property
     def whitener(self) -> Array:
         count, m, _ = self.lower.shape
+        if m > SMALL:
+            return np.array([invert_upper(lower.T).T for lower in self.lower])
         if count < 4 * m:
             return np.linalg.inv(self.lower)
         out = np.zeros_like(self.lower)
@@ -94,6 +101,8 @@ class SmallStack:
 class LargeStack:
     """The same for matrices large enough that LAPACK's own calls dominate. Overwrites them."""
 
+    product = staticmethod(product)
+
     def __init__(self, matrices: Array) -> None:
         self.factors = [Dense(matrix.T) for matrix in matrices]
         self.pivots = np.array([factor.lower.diagonal() for factor in self.factors]) ** 2
@@ -112,13 +121,13 @@ class LargeStack:
 Stack = SmallStack | LargeStack
 
 
-def factor_stack(matrices: Array, present: Array) -> Stack:
+def factor_stack(matrices: Array, present: Array, small: int = SMALL) -> Stack:
     """Factor a stack of matrices, with the identity in the slots that are not `present`."""
     m = present.shape[1]
     if not present.all():
         matrices = np.where(present[:, :, None] & present[:, None, :], matrices, np.eye(m))
     variance = matrices.diagonal(axis1=1, axis2=2).copy()
-    stack = SmallStack(matrices) if m <= 48 else LargeStack(matrices)
+    stack = SmallStack(matrices) if m <= small else LargeStack(matrices)
     if not (stack.pivots > SMALLEST_PIVOT * variance).all():
         raise LinAlgError("numerically singular")
     return stack

@@ -18,6 +18,9 @@ from .factor import Factor
 from .lstsq import triangle
 from .pergroup import GroupBasis, cholesky, flat, times
 
+#: Up to this many dense effects, taking turns with SciPy's BLAS would cost more than it saves.
+WITHIN_NUMPY = 600
+
 
 @dataclass(frozen=True)
 class Slab:
@@ -120,10 +123,10 @@ class Elimination:
         self.shrinkage = self._precision - np.eye(len(first))[:, :, None]
         core, gram = products.coupling.gram(self.shrinkage), products.gram
         core[gram.row // products.size, gram.row % products.size, gram.col % products.size] += gram.data
-        self.core = self._scale(self._scale(core, transpose=True).mT, transpose=True).mT
-        shifted = self.core.copy()
-        shifted.reshape(len(core), -1)[:, :: products.size + 1] += 1
-        self.stack = factor_stack(shifted, np.ones(core.shape[:2], bool))
+        core = self._both_sides(core, transpose=True)
+        self.sets, self.core = len(core), None if self._are_scalar else core.copy()
+        core.reshape(len(core), -1)[:, :: products.size + 1] += 1
+        self.stack = factor_stack(core, np.ones(core.shape[:2], bool), WITHIN_NUMPY)
         self.logdet += float(np.log(self.stack.pivots).sum())
 
     @cached_property
@@ -145,9 +148,21 @@ class Elimination:
         ]
         return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
 
+    @property
+    def _are_scalar(self) -> bool:
+        return all(slab.width == 1 for slab in self.products.slabs)
+
+    def _both_sides(self, stack: Array, transpose: bool = False) -> Array:
+        """The same on both sides of a symmetric stack, which it may overwrite."""
+        if not self._are_scalar:
+            return self._scale(self._scale(stack, transpose).mT, transpose).mT
+        sd = self._scale(np.ones((1, self.products.size, 1)))
+        stack *= sd[0, 0] ** 2 if len(self.roots) == 1 else sd * sd.mT
+        return stack
+
     def _fit(self, between: Array, cross: Array) -> tuple[Array, Array]:
         """The other terms' predicted effects: in standard units as a stack, and as they are."""
-        products, which = self.products, np.arange(len(self.core))
+        products, which = self.products, np.arange(self.sets)
         seen = cross + products.coupling.matrix.T @ flat(times(self.shrinkage, between))
         seen = self._scale(seen.reshape(len(which), products.size, -1), transpose=True)
         standard = self.stack.whiten(self.stack.whiten(seen, which), which, transpose=True)
@@ -178,7 +193,7 @@ class Elimination:
     def precision_times(self, effects: list[Array]) -> list[Array]:
         """ZᵀV⁻¹Z · effects, where there are other terms."""
         products, count = self.products, len(effects[0])
-        stacks = [own.T.reshape(len(self.core), -1, count) for own in effects[1:]]
+        stacks = [own.T.reshape(self.sets, -1, count) for own in effects[1:]]
         others, between = np.concatenate(stacks, axis=1).reshape(-1, count), times(self.root, effects[0])
         cross = products.coupling.matrix.T @ flat(between) + products.gram @ others
         return self.scores(between + products.inside(others), cross)
@@ -194,10 +209,15 @@ class Elimination:
         if not self.products.slabs:
             return [first]
         inverse = self.stack.inverse()
-        spread = self.products.coupling.spread(self._scale(self._scale(inverse).mT).mT)
-        first -= np.einsum("akg,kbg->ab", self._pull, times(self._pull, spread))
         others = [
-            root @ np.einsum("slam,slbm->ab", slab.of(self.core), slab.of(inverse)) @ root.T
+            root @ self._seen(slab, inverse) @ root.T
             for slab, root in zip(self.products.slabs, self.inverse_roots)
         ]
-        return [first, *others]
+        spread = self.products.coupling.spread(self._both_sides(inverse))
+        return [first - np.einsum("akg,kbg->ab", self._pull, times(self._pull, spread)), *others]
+
+    def _seen(self, slab: Slab, inverse: Array) -> Array:
+        """The sum of a term's blocks of I − inverse; as a product, if a direction may be short."""
+        if self.core is None:
+            return np.full((1, 1), np.sum(1 - inverse.diagonal(axis1=1, axis2=2)[:, slab.start : slab.stop]))
+        return np.einsum("slam,slbm->ab", slab.of(self.core), slab.of(inverse))

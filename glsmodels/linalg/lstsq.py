@@ -10,6 +10,8 @@ import scipy
 from .arrays import Array, chunks, total
 
 RANK_TOLERANCE = 1e-12  # exact collinearity gives about 1e-14; NIST's Filip, of full rank, 2e-10
+#: Wider matrices wake the threads of SciPy's BLAS, which would then compete with NumPy's for the cores.
+NARROW = 16
 ROUNDING = 4e-15  # of a residual, relative to the terms that it is the difference of
 
 
@@ -32,7 +34,10 @@ def triangle(a: Array, weight: Array | None = None) -> Array:
     out = np.zeros((q, q))
     if n:
         block = np.array(a, order="F") if weight is None else np.multiply(a, weight, order="F")
-        out[:n] = scipy.linalg.lapack.dgeqrt(min(n, q, 4 + q // 8, 64), block, overwrite_a=True)[0][:q]
+        if q > NARROW:
+            out[:n] = np.linalg.qr(block, mode="r")
+        else:
+            out[:n] = scipy.linalg.lapack.dgeqrt(min(n, q, 4 + q // 8), block, overwrite_a=True)[0][:q]
     out[np.tri(q, k=-1, dtype=bool)] = 0
     return out
 
@@ -45,8 +50,11 @@ def root_of(gram: Array, squares: Array) -> Array | None:
     sizes = np.sqrt(squares)
     with np.errstate(all="ignore"):
         scaled = gram / sizes / sizes[:, None]
-    root, failed = scipy.linalg.lapack.dpotrf(scaled, clean=True)
-    return root * sizes if not failed and _least_eigenvalue(root) > 1e-3 else None
+    try:
+        root = np.linalg.cholesky(scaled, upper=True)
+    except np.linalg.LinAlgError:
+        return None
+    return root * sizes if _least_eigenvalue(root) > 1e-3 else None
 
 
 def _least_eigenvalue(root: Array) -> float:
@@ -66,7 +74,15 @@ def shortened(a: Array) -> Array:
 
 def invert_upper(r: Array) -> Array:
     """The inverse of an upper triangular matrix."""
-    return scipy.linalg.lapack.dtrtri(r)[0] if r.size else r
+    if len(r) <= 4 * NARROW:
+        return scipy.linalg.lapack.dtrtri(r)[0] if r.size else r
+    half, out = len(r) // 2, np.zeros(r.shape)  # by halves, so that the large products are NumPy's
+    top, bottom = out[:half, :half], out[half:, half:] = (
+        invert_upper(r[:half, :half]),
+        invert_upper(r[half:, half:]),
+    )
+    out[:half, half:] = -top @ r[:half, half:] @ bottom
+    return out
 
 
 def column_norms(a: Array) -> Array:

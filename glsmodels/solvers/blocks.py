@@ -9,7 +9,7 @@ import numpy as np
 
 from ..errors import require_memory
 from ..linalg.arrays import Array, chunks
-from ..linalg.dense import BlockDiagonal, Stack, each, factor_stack, product
+from ..linalg.dense import BlockDiagonal, Stack, each, factor_stack
 from ..linalg.differences import differences
 from ..linalg.factor import Factor
 from ..linalg.grouping import (
@@ -232,7 +232,7 @@ class _Derivatives:
         solved = self.solved[:, :, self.weights > 0]
         if not by_pattern or len(self.precision) == 1:
             columns = solved.transpose(1, 0, 2).reshape(solved.shape[1], -1)
-            return product(columns[None], columns.T.copy()[None])
+            return self.stack.product(columns[None], columns.T.copy()[None])
         products = solved @ solved.mT.copy()
         if len(products) == len(self.precision):
             return products
@@ -261,7 +261,7 @@ class _Derivatives:
     def _pushed(self, solved: Array, which: Array) -> Array:
         """dV · solved, as (block, parameter, slot, column)."""
         templates, k, m, _ = self.change.shape
-        pushed = product(each(self.change.reshape(templates, k * m, m), which), solved)
+        pushed = self.stack.product(each(self.change.reshape(templates, k * m, m), which), solved)
         return pushed.reshape(len(solved), k, m, -1)
 
     def average_information(self) -> tuple[Array, Array]:
@@ -298,7 +298,8 @@ class _Derivatives:
             flat = self.change.reshape(k, m * m)
             return flat @ pairs.transpose(0, 2, 1, 3).reshape(m * m, -1) @ flat.T
         pairs = [
-            (product(self.precision, change), product(change, other)) for change in self.change.swapaxes(0, 1)
+            (self.stack.product(self.precision, change), self.stack.product(change, other))
+            for change in self.change.swapaxes(0, 1)
         ]
         left, right = (np.reshape(side, (k, -1)) for side in zip(*pairs))
-        return product(left[None], right.T[None])[0]
+        return self.stack.product(left[None], right.T[None])[0]

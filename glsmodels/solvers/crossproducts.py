@@ -105,7 +105,7 @@ class EffectsPiece(Piece):
         self._reduction: _Reduction | None = None
         self.entries = arrangement.sets * arrangement.size**2 * (1 + arrangement.size // 300)
         if not self.is_outer.any():
-            self._reduction, self.data = self._reduce(covariance.space.start), []
+            self._reduction, self.data, self.reads_rows = self._reduce(covariance.space.start), [], False
             self.entries += self._reduction.columns.within.size + self._reduction.columns.between.size
 
     def __getstate__(self) -> dict[str, Any]:

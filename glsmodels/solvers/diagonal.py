@@ -34,16 +34,31 @@ class Independent(Solver):
 class _Weighted(Piece):
     """Each row has a variance v, and all derivatives follow from those of its log."""
 
+    _last: tuple[bytes, list[Array]] | None = None
+
     def __init__(self, covariance: Covariance, rows: Table, z: Array) -> None:
         self.covariance, self.rows, self.data = covariance, rows, [z]
 
     def whitened(self, theta: Array) -> tuple[float, list[Array]]:
-        factor = Diagonal(self.covariance.at(theta).variance(self.rows))
+        factor = Diagonal(total(self._variances(theta)))
         return factor.logdet, [factor.whiten(self.data[0])]
+
+    def triangle(self, theta: Array) -> tuple[float, Array]:
+        factor = Diagonal(total(self._variances(theta)))
+        return factor.logdet, factor.triangle(self.data[0])
+
+    def _variances(self, theta: Array) -> list[Array]:
+        """Of each term."""
+        last = self._last
+        if last is None or last[0] != theta.tobytes():
+            kernel = self.covariance.at(theta)
+            own = [kernel.variance(self.rows, [term]) for term in self.covariance.terms]
+            self._last = last = theta.tobytes(), own
+        return last[1]
 
     def differentiate(self, request: Request) -> Expansion:
         kernel, free, terms = self.covariance.at(request.theta), request.free, self.covariance.terms
-        variances = [kernel.variance(self.rows, [term]) for term in terms]
+        variances = self._variances(request.theta)
         precision = 1 / total(variances)
         z = request.basis.T @ self.data[0].T
         seen = np.einsum("cn,cn->n", z, z) if request.weights[0] else z[-1] ** 2

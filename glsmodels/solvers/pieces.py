@@ -52,6 +52,8 @@ class Piece(ABC):
     data: list[Array]
     #: Entries of V that an evaluation computes.
     entries: int = 0
+    #: Whether an evaluation goes over rows, so that a subsample of them is much cheaper to fit.
+    reads_rows = True
 
     @abstractmethod
     def whitened(self, theta: Array) -> tuple[float, list[Array]]:

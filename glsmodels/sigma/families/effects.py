@@ -208,22 +208,28 @@ class RandomEffects(Structure, Tabulated):
         return {"psi": Parameter(_Variances(q), edges=(-np.inf, 50.0), size=q, has_size=True)}
 
     def guess(self, rows: Rows, residual: Array) -> dict[str, Any]:
-        """The mean square of the groups' shrunk regressions, over the variance that they leave."""
+        """Rao's MINQUE from Ψ = I/2, relative to the variance within the groups."""
         loadings = rows.loadings if "loadings" in rows else np.ones((len(residual), 1))
         basis, q = GroupBasis(rows.group, loadings), len(self.basis)
-        seen = basis.coordinates(residual[:, None])
+        seen, size = basis.coordinates(residual[:, None]), np.vdot(loadings, loadings) / loadings.size
         spare = len(residual) - np.count_nonzero(basis.root.diagonal())
         noise = (residual @ residual - np.vdot(seen, seen)) / max(spare, 1)
         if not (spare > 0 and noise > 0):
             return {}
-        if q == 1:  # by the analysis of variance, with weights that are nearly equal for large groups
-            size = basis.root[0, 0] ** 2 / np.mean(loadings**2)
-            weight = size / (size + 5) ** 2
-            return {"variance": max(weight @ (seen[0, 0] ** 2 / noise - 1) / (weight @ size), 0.01)}
-        whitener = cholesky(basis.covariance(3 * np.eye(q)))[1]
-        pulls = times(basis.root.swapaxes(0, 1), whitener)
-        effects = 3 * np.einsum("bag,bg->ag", pulls, times(whitener, seen)[0])
-        return {"psi": effects @ effects.T / (effects.shape[1] * noise) + 0.01 * np.eye(q)}
+        whitener = cholesky(basis.covariance(np.eye(q) / (2 * size)))[1]
+        spread = np.einsum("akg,kbg->abg", whitener, basis.root)
+        pull, precision = (
+            np.einsum("kag,kbg->abg", spread, whitener),
+            np.einsum("kag,kbg->abg", spread, spread),
+        )
+        scores = times(pull, seen)[0]
+        excess = scores @ scores.T / noise - np.einsum("akg,bkg->ab", pull, pull)
+        information = np.einsum("acg,bdg->abcd", precision, precision).reshape(q * q, q * q)
+        psi = np.linalg.lstsq(information, excess.ravel())[0].reshape(q, q)
+        if q == 1:
+            return {"variance": max(psi[0, 0] * size, 0.01)}
+        values, vectors = np.linalg.eigh(psi)
+        return {"psi": vectors * np.maximum(values, 0.01) @ vectors.T}
 
     def _psi(self) -> Array:
         """Ψ without what rounding leaves of a direction that has no variance."""

@@ -235,7 +235,9 @@ class VarPower(FollowsCovariate):
         return 2 * _mean(self.power) * np.log(self.typical)
 
     def variance(self, rows: Rows) -> Array:
-        return np.exp(2 * self.per_row(self.power, rows) * rows.log_size - self.log_offset)
+        logs = 2 * self.per_row(self.power, rows) * rows.log_size
+        logs -= self.log_offset
+        return np.exp(logs, out=logs)
 
     def form(self) -> Form:
         return Diagonal(
