@@ -8,7 +8,12 @@ import pandas as pd
 from .errors import DataError, choose
 from .model import GLS, OLS, WLS
 
-ols, wls, gls = OLS.from_formula, WLS.from_formula, GLS.from_formula
+ols = OLS.from_formula
+"""Short for `OLS.from_formula`."""
+wls = WLS.from_formula
+"""Short for `WLS.from_formula`."""
+gls = GLS.from_formula
+"""Short for `GLS.from_formula`."""
 
 
 def add_constant(data: Any, prepend: bool = True, has_constant: str = "skip") -> Any:

@@ -125,7 +125,7 @@ class Elimination:
         core[gram.row // products.size, gram.row % products.size, gram.col % products.size] += gram.data
         core = self._both_sides(core, transpose=True)
         self.sets, self.core = len(core), None if self._are_scalar else core.copy()
-        core.reshape(len(core), -1)[:, :: products.size + 1] += 1
+        np.einsum("sii->si", core)[:] += 1
         self.stack = factor_stack(core, np.ones(core.shape[:2], bool), WITHIN_NUMPY)
         self.logdet += float(np.log(self.stack.pivots).sum())
 
