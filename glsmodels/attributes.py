@@ -10,7 +10,7 @@ from .errors import DataError, GLSWarning, OptionError, warn
 from .estimation.estimators import ordinary
 from .estimation.mean import Constraints, Mean
 from .estimation.sample import Dataset
-from .inference.overall import constant_direction
+from .inference.hypotheses.overall import constant_direction
 from .linalg.arrays import Array
 
 

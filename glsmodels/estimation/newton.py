@@ -43,7 +43,7 @@ class _Step:
             left = self.size * max(self.size / max(last.size - self.size, 1e-300), 0.03)
         else:
             left = self.size
-        return abs(self.gain) < 1e-14 or (left < precision and self.gain < 0.1)
+        return abs(self.gain) < 1e-12 or (left < precision and self.gain < 0.1)
 
 
 def descend(surface: Surface, theta: Array, rough: bool = False, known: Sequence[Point] = ()) -> Point:
@@ -56,7 +56,9 @@ def descend(surface: Surface, theta: Array, rough: bool = False, known: Sequence
         free = surface.space.free(point.theta)
         last = last if last and np.array_equal(last.free, free) else None
         try:
-            step = _propose(surface, point, free, radius, last, is_final or iteration > PATIENCE)
+            step = _propose(
+                surface, point, free, radius, last, is_final or iteration > PATIENCE or stalls > 2
+            )
         except LinAlgError:
             return point if rough else replace(_simplex(surface, point), iterations=iteration)
         # The observed information costs about an iteration for each parameter.

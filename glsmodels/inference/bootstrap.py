@@ -14,7 +14,7 @@ from ..estimation.responses import fit_afresh, fit_again, with_responses, with_s
 from ..estimation.sample import Sample
 from ..linalg.arrays import Array, chunks
 from ..sigma.naming import report
-from .simulation import generator, simulate
+from .prediction.simulation import generator, simulate
 
 D = TypeVar("D")
 T = TypeVar("T")

@@ -12,11 +12,11 @@ from ..linalg.arrays import Array
 from ..linalg.lstsq import invert_upper, stacked, triangle
 from ..sigma.covariance import Covariance
 from ..sigma.families.known import Variances
-from .clusters import cluster_labels
-from .distributions import chi2_pvalue, t_quantile
-from .newrows import FittedAgain, NewRows
-from .prediction import Prediction
-from .targets import Predictor
+from .hypotheses.distributions import chi2_pvalue, t_quantile
+from .prediction.blup import Prediction
+from .prediction.newrows import FittedAgain, NewRows
+from .prediction.targets import Predictor
+from .residuals.clusters import cluster_labels
 
 
 def _require_exact(fit: Fit, purpose: str) -> None:

@@ -10,11 +10,11 @@ import numpy as np
 from ..errors import DataError, OptionError, choose
 from ..estimation.fit import Fit
 from ..linalg.arrays import Array
-from .automatic import Automatic
-from .dynamic import allow_for_lags, check_lags
-from .sandwich import KEYWORDS, check_keywords, sandwich
-from .satterthwaite import KenwardRoger, Satterthwaite
-from .uncertainty import Asymptotic, KnappHartung, Supplied, Uncertainty
+from .hypotheses.uncertainty import Asymptotic, KnappHartung, Supplied, Uncertainty
+from .sandwiches.choice import KEYWORDS, check_keywords, sandwich
+from .small_samples.automatic import Automatic
+from .small_samples.dynamic import allow_for_lags, check_lags
+from .small_samples.satterthwaite import KenwardRoger, Satterthwaite
 
 DF_METHODS = ("auto", "satterthwaite", "kenward-roger", "knapp-hartung", "residual", "normal")
 

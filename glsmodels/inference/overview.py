@@ -12,14 +12,14 @@ from ..estimation.flags import SIMPLEX_NOTE, describe_flags
 from ..sigma.families.effects import RandomEffects
 from ..sigma.families.known import Weights
 from ..sigma.naming import NamedMatrix, matrices
-from .comparison import information_criteria
-from .contrasts import Contrasts, JointTest, estimable_functions
-from .effects import variance_components
-from .intervals import sigma_estimates, sigma_intervals
+from .hypotheses.comparison import information_criteria
+from .hypotheses.contrasts import Contrasts, JointTest, estimable_functions
+from .hypotheses.overall import Overall
+from .hypotheses.panels import mean_facts, rsquared_within
+from .hypotheses.uncertainty import Uncertainty
 from .meta import heterogeneity
-from .overall import Overall
-from .panels import mean_facts, rsquared_within
-from .uncertainty import Uncertainty
+from .prediction.effects import variance_components
+from .small_samples.intervals import sigma_estimates, sigma_intervals
 
 METHODS = {"reml": "REML", "ml": "ML", "two-step": "two-step feasible GLS"}
 PLAIN = "Identity (independent rows, equal variance)"

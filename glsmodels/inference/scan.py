@@ -9,8 +9,8 @@ from ..errors import DataError, EstimabilityWarning, OptionError, listing, requi
 from ..estimation.estimators import fit_at
 from ..estimation.fit import Fit, FittedRows
 from ..linalg.arrays import Array, chunks
-from .contrasts import Contrasts
-from .distributions import t_pvalue, t_quantile
+from .hypotheses.contrasts import Contrasts
+from .hypotheses.distributions import t_pvalue, t_quantile
 from .options import Options
 
 COLUMNS = ["estimate", "se", "df", "statistic", "pvalue", "lower", "upper"]

@@ -14,12 +14,12 @@ from ..estimation.stacked import Stacked
 from ..linalg.arrays import Array
 from ..sigma.naming import matrices
 from ..solvers.equations import ByEquation
-from .contrasts import JointTest, chi2_test, wald_test
-from .overall import Overall
+from .hypotheses.contrasts import JointTest, chi2_test, wald_test
+from .hypotheses.overall import Overall
+from .hypotheses.uncertainty import Uncertainty
 from .overview import Overview
-from .prediction import Prediction
-from .targets import Predictor
-from .uncertainty import Uncertainty
+from .prediction.blup import Prediction
+from .prediction.targets import Predictor
 
 
 def stacked_data(fit: Fit) -> Stacked:

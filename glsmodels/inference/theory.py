@@ -14,7 +14,7 @@ from ..linalg.arrays import Array
 from ..linalg.dense import Dense
 from ..linalg.lstsq import column_norms
 from ..solvers.singular import Singular
-from .contrasts import Printable, estimable_functions
+from .hypotheses.contrasts import Printable, estimable_functions
 
 
 def dense_v(rows: FittedRows, positions: Array | None, step: str, remedy: str) -> Array:

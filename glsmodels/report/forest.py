@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import import_extra
-from ..inference.distributions import t_quantile
+from ..inference.hypotheses.distributions import t_quantile
 from ..inference.meta import Forest
 from ..linalg.arrays import Array
 from .plots import BLUE, GREY, RED, figure, finish, plain

@@ -7,7 +7,7 @@ import pandas as pd
 import scipy
 
 from ..errors import choose, import_extra
-from ..inference.plot_tables import binned
+from ..inference.residuals.plot_tables import binned
 from ..linalg.arrays import Array
 
 #: Okabe and Ito's colours, which colour-blind readers can tell apart.

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import OptionError
-from ..inference.contrasts import JointTest
+from ..inference.hypotheses.contrasts import JointTest
 from ..inference.overview import Overview
 from .numbers import digits_for, fixed, number, pvalue
 from .tables import Summary, Table

@@ -9,8 +9,8 @@ from ..data.design import Design
 from ..data.frames import match_rows
 from ..errors import DataError
 from ..estimation.fit import Fit, FittedRows
+from ..inference.hypotheses.uncertainty import Uncertainty
 from ..inference.options import Options
-from ..inference.uncertainty import Uncertainty
 from ..linalg.arrays import Array
 from ..sigma.structure import Structure
 

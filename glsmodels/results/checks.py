@@ -8,11 +8,11 @@ import pandas as pd
 from ..data.columns import Names
 from ..errors import DataError
 from ..estimation.fit import FittedRows
-from ..inference.autocorrelation import acf, pacf
-from ..inference.deletion import require_regular
-from ..inference.diagnostics import residual_tests
-from ..inference.influence import Influence, cross_validate
-from ..inference.variogram import variogram
+from ..inference.residuals.autocorrelation import acf, pacf
+from ..inference.residuals.deletion import require_regular
+from ..inference.residuals.diagnostics import residual_tests
+from ..inference.residuals.influence import Influence, cross_validate
+from ..inference.residuals.variogram import variogram
 from .base import Base
 
 

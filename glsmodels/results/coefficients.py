@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from ..data.formula import parse_hypothesis
-from ..inference.anova import anova
-from ..inference.contrasts import (
+from ..inference.hypotheses.anova import anova
+from ..inference.hypotheses.contrasts import (
     Contrasts,
     JointTest,
     combination_name,
@@ -19,8 +19,8 @@ from ..inference.contrasts import (
     wald_test,
     warn_unless_estimable,
 )
-from ..inference.delta import delta_method
-from ..inference.uncertainty import Uncertainty
+from ..inference.hypotheses.delta import delta_method
+from ..inference.hypotheses.uncertainty import Uncertainty
 from ..linalg.arrays import Array
 from .base import Base
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import OptionError, require_whole
-from ..inference.comparison import alignment, likelihood_ratios, mean_relation
+from ..inference.hypotheses.comparison import alignment, likelihood_ratios, mean_relation
 from ..report.columns import side_by_side
 from ..report.tables import Summary
 from . import Results

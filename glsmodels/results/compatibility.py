@@ -9,10 +9,10 @@ import pandas as pd
 
 from ..errors import OptionError
 from ..estimation.fit import Fit
-from ..inference import nested
-from ..inference.collinearity import condition_number, eigenvalues
-from ..inference.outliers import outlier_test
-from ..inference.overall import criterion
+from ..inference.hypotheses import nested
+from ..inference.hypotheses.overall import criterion
+from ..inference.residuals.collinearity import condition_number, eigenvalues
+from ..inference.residuals.outliers import outlier_test
 from ..linalg.arrays import Array
 from .checks import Checks
 from .coefficients import Coefficients

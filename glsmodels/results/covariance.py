@@ -6,7 +6,7 @@ import pandas as pd
 
 from ..errors import DataError
 from ..inference import matrices, theory
-from ..inference.intervals import sigma_covariance, sigma_estimates, sigma_intervals
+from ..inference.small_samples.intervals import sigma_covariance, sigma_estimates, sigma_intervals
 from .base import Base
 
 

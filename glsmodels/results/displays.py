@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ..inference import plot_tables
-from ..inference.effects import ranef
 from ..inference.meta import forest
 from ..inference.overview import Outline, outline, overview
+from ..inference.prediction.effects import ranef
+from ..inference.residuals import plot_tables
 from ..report import plots
 from ..report.forest import plot_forest, plot_ranef
 from ..report.summary import TITLES, renamed, summary

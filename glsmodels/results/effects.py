@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from ..inference import effects
+from ..inference.prediction import effects
 from .base import Base
 
 

@@ -1,8 +1,8 @@
 """A test of one fit against another."""
 
 from ..errors import OptionError
-from ..inference.contrasts import JointTest
-from ..inference.hausman import hausman_test
+from ..inference.hypotheses.contrasts import JointTest
+from ..inference.sandwiches.hausman import hausman_test
 from . import Results
 
 

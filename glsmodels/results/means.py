@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..inference.means import Means
+from ..inference.marginal.means import Means
 from ..report import plots
 
 

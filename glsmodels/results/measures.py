@@ -4,10 +4,10 @@ from functools import cached_property
 
 import pandas as pd
 
-from ..inference.comparison import information_criteria
-from ..inference.contrasts import JointTest
+from ..inference.hypotheses.comparison import information_criteria
+from ..inference.hypotheses.contrasts import JointTest
+from ..inference.hypotheses.overall import Overall, corrected_aic, lack_of_fit
 from ..inference.meta import heterogeneity
-from ..inference.overall import Overall, corrected_aic, lack_of_fit
 from .base import Base
 
 

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from ..inference import panels
+from ..inference.hypotheses import panels
 from .base import Base
 
 

@@ -7,11 +7,11 @@ from typing import Any
 import pandas as pd
 
 from ..data.columns import Names
+from ..inference.marginal.reference_grid import reference_grid
 from ..inference.meta import new_studies
-from ..inference.prediction import Prediction
-from ..inference.reference_grid import reference_grid
-from ..inference.simulation import simulate
-from ..inference.targets import Predictor
+from ..inference.prediction.blup import Prediction
+from ..inference.prediction.simulation import simulate
+from ..inference.prediction.targets import Predictor
 from .base import Base
 from .means import MarginalMeans
 

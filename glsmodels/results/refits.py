@@ -16,7 +16,7 @@ from ..estimation.responses import fit_again, with_responses
 from ..estimation.sample import Sample
 from ..estimation.warnings import warn_of_faults
 from ..inference import bootstrap
-from ..inference.ancestors import ancestral_states
+from ..inference.prediction.ancestors import ancestral_states
 from ..inference.scan import scan
 from ..linalg.arrays import Array
 from ..sigma.families.known import Known

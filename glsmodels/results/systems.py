@@ -10,8 +10,8 @@ import pandas as pd
 from ..data.equations import SystemDesign
 from ..errors import OptionError
 from ..inference import systems
-from ..inference.contrasts import JointTest
-from ..inference.overall import Overall
+from ..inference.hypotheses.contrasts import JointTest
+from ..inference.hypotheses.overall import Overall
 from ..inference.overview import overview
 from ..inference.systems import SystemOverall, SystemPrediction
 from ..linalg.arrays import Array

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from scipy.special import expit
 
 import glsmodels as gm
-from glsmodels.inference.mixture import JointMixture, upper_tail
+from glsmodels.inference.small_samples.mixture import JointMixture, upper_tail
 from tests import dense
 from tests.catalogue import public
 from tests.inference import textbook

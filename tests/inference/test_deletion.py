@@ -40,8 +40,8 @@ def test_cross_validation_is_prediction_from_the_rest(name, groups):
 def test_large_folds_are_conditioned_by_the_solver(name, monkeypatch):
     fit, folds = fitted(name), np.where(frame()["t"] == 7, 9, frame()["rater"] % 3)
     expected = fit.cross_validate(folds), fit.get_influence(folds).summary_frame()
-    monkeypatch.setattr("glsmodels.inference.folds.SOLVES_PER_FOLD", 0)
-    monkeypatch.delattr("glsmodels.inference.folds._by_precision")
+    monkeypatch.setattr("glsmodels.inference.residuals.folds.SOLVES_PER_FOLD", 0)
+    monkeypatch.delattr("glsmodels.inference.residuals.folds._by_precision")
     assert_allclose(fit.cross_validate(folds), expected[0], rtol=1e-6)
     assert_allclose(fit.get_influence(folds).summary_frame(), expected[1], rtol=1e-5)
 

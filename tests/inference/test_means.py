@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose
 from scipy.special import logit  # noqa: F401
 
 import glsmodels as gm
-from glsmodels.inference.distributions import t_pvalue, tukey_pvalue
-from glsmodels.inference.simultaneous import LargestT
+from glsmodels.inference.hypotheses.distributions import t_pvalue, tukey_pvalue
+from glsmodels.inference.hypotheses.simultaneous import LargestT
 
 
 def trial():

@@ -7,7 +7,7 @@ import scipy
 from numpy.testing import assert_allclose
 
 import glsmodels as gm
-from glsmodels.inference import automatic, nearby, satterthwaite
+from glsmodels.inference.small_samples import automatic, nearby, satterthwaite
 from tests import dense
 from tests.catalogue import STRUCTURES, fitted, frame, public
 from tests.inference import textbook

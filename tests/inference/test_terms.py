@@ -9,7 +9,7 @@ import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 
 import glsmodels as gm
-from glsmodels.inference.distributions import tukey_pvalue, tukey_quantile
+from glsmodels.inference.hypotheses.distributions import tukey_pvalue, tukey_quantile
 
 from ..catalogue import fitted, frame
 

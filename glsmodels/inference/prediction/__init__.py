@@ -1,0 +1,1 @@
+"""New rows, random effects and ancestors, predicted or simulated."""

@@ -1,0 +1,1 @@
+"""Checks on residuals, and what deleting rows or groups would do."""

@@ -1,0 +1,1 @@
+"""What the uncertainty of Σ adds: degrees of freedom, integration over θ, and its own intervals."""
