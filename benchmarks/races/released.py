@@ -1,6 +1,7 @@
 """Weights, series, trials, fields, trees and studies."""
 
 import dataclasses
+import sys
 
 import numpy as np
 import statsmodels.api as sm
@@ -57,15 +58,25 @@ def arima(p, q):
     return in_r("stats", f"wald(arima(d$y, c({p}, 0, {q}), xreg = x(), method = 'ML'))[-(1:{p + q}), ]")
 
 
+def cold(workload):
+    """Our fit, as for a formula that this process has not seen."""
+    for name, module in list(sys.modules.items()):
+        if name.startswith(("glsmodels.data", "glsmodels.model")):
+            for value in vars(module).values():
+                getattr(value, "cache_clear", lambda: None)()
+    return answers(workload.fit())
+
+
+def lm():
+    return {"R lm": in_r("stats", "wald(lm(f, d, weights = 1 / v))")}
+
+
 OVARY = "follicles ~ sin(2 * pi * Time) + cos(2 * pi * Time), d"
 TREE = "tree <- keep.tip(read.tree('tree.nwk'), as.character(d$species)); rownames(d) <- d$species"
 
 CASES = [
-    Race(
-        "Variance column, 100 rows",
-        lambda: w.weighted(100),
-        {"statsmodels": wls, "R lm": in_r("stats", "wald(lm(f, d, weights = 1 / v))")},
-    ),
+    Race("Variance column, 100 rows", lambda: w.weighted(100), {"statsmodels": wls} | lm()),
+    Race("Variance column, 100 rows, a new formula", lambda: w.weighted(100), lm(), cold),
     Race(
         "Variance column and factor, 1,000,000 rows",
         lambda: w.weighted(1_000_000, True),
@@ -76,6 +87,8 @@ CASES = [
     Race("AR(1), n = 200,000", w.ar1, {"R arima": arima(1, 0), "statsmodels GLSAR": glsar}),
     Race("ARMA(2,1), n = 20,000", w.arma, {"R arima": arima(2, 1)}),
     Race("AR(1) panel, 10,000 × 10", w.panel, nlme("f, d, corAR1(form = ~ t | g)")),
+    Race("AR(1) panel, 16 × 10", lambda: w.panel(0.0016), nlme("f, d, corAR1(form = ~ t | g)")),
+    Race("AR(1) panel, 16 × 10, a new formula", lambda: w.panel(0.0016), {}, cold),
     Race("Unstructured, 1,000 × 10, Satterthwaite", w.trial, mmrm(), with_tests(df="satterthwaite")),
     Race(
         "Unstructured, 1,000 × 10, Kenward–Roger",

@@ -85,7 +85,10 @@ def symmetric_twin(weights: Sparse) -> Sparse | None:
     ratio = scipy.sparse.csr_array((np.log(forth.data / back.data), *pattern), (n, n))
     if ratio.data.any():  # the rows' scales follow from the links of a tree, and must suit all other links
         roots = np.unique(components(forth), return_index=True)[1]
-        parent = scipy.sparse.csgraph.dijkstra(forth, True, roots, True, unweighted=True, min_only=True)[1]
+        graph = scipy.sparse.csr_matrix(
+            (forth.data, forth.indices, forth.indptr), forth.shape
+        )  # 32-bit indices
+        parent = scipy.sparse.csgraph.dijkstra(graph, True, roots, True, unweighted=True, min_only=True)[1]
         parent[roots] = roots
         level = ratio[np.arange(n), parent]
         while (parent != parent[parent]).any():
