@@ -14,6 +14,8 @@ from .edges import Point, Surface
 MOST_ITERATIONS = 200
 #: After this many steps, average information has had its chance, and the observed one takes over.
 PATIENCE = 15
+#: Long steps that each gain less deviance follow a curved ridge, which in many dimensions takes hundreds.
+RIDGE = 2e-4
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,7 @@ def descend(surface: Surface, theta: Array, rough: bool = False, known: Sequence
     point, radius, stalls, is_final = surface.at(theta), 2.0, 0, False
     # Average information gains digits slowly, and with more rows the coefficients depend less on θ.
     precision = float(np.clip(1e-10 * surface.likelihood.nobs, 4e-8, 1e-5))
+    creeps = 0
     last: _Step | None = None
     for iteration in range(1, MOST_ITERATIONS + 1):
         free = surface.space.free(point.theta)
@@ -67,14 +70,18 @@ def descend(surface: Surface, theta: Array, rough: bool = False, known: Sequence
         if not (abs(step.gain) < 2e-3 if rough else step.is_last(last, precision)):
             trial, length = _line_search(surface, point, step)
             stalls = stalls + 1 if length < 0.02 or point.value - trial.value < 100 * surface.noise else 0
-            if length and stalls < 4:
+            creeps = creeps + 1 if step.size > 0.01 and point.value - trial.value < RIDGE else 0
+            is_ridge = creeps > 4 and len(free) > 4
+            if length and stalls < 4 and not is_ridge:
                 point = _hasten(surface, trial, step, last) if last and length == 1 else trial
                 radius = min(2 * radius, 6.0) if length == 1 else max(length * step.size, 0.05)
                 last = replace(step, move=length * step.move)
                 if any(abs(np.nan_to_num(point.theta - other.theta)).max() < 0.1 for other in known):
                     return point
                 continue
-            if step.gain > 1e-6 and not rough:  # a kink, or the end of the positive definite region
+            if step.gain > 1e-6 and not (
+                rough or is_ridge
+            ):  # a kink, or the end of the positive definite region
                 return replace(_simplex(surface, point), iterations=iteration)
             step = replace(step, move=0 * step.move)
 
@@ -84,7 +91,7 @@ def descend(surface: Surface, theta: Array, rough: bool = False, known: Sequence
             if surface.has_holes and surface.at(theta).value == np.inf:
                 theta = point.theta
             return Point(theta, point.value, True, iteration, step.hessian)
-        point, radius, stalls, last = settled, 2.0, 0, None
+        point, radius, stalls, creeps, last = settled, 2.0, 0, 0, None
     return replace(point, iterations=MOST_ITERATIONS)
 
 
