@@ -10,7 +10,7 @@ import glsmodels as gm
 from . import workloads as w
 from .measure import header, row, seconds
 
-SHAPES = [(100, 4), (10_000, 4), (1_000_000, 4), (4000, 500)]
+SHAPES = [(100, 4), (10_000, 4), (100_000, 4), (4000, 200)]
 XY = ["east", "north"]
 
 #: Each structure, given a tree, and the most rows that it is run on.
@@ -40,6 +40,9 @@ STRUCTURES = {
         lambda tree: gm.Identity() + gm.RandomIntercept("g") + gm.RandomIntercept("rater"),
         None,
     ),
+    "Random slopes": (lambda tree: gm.Identity() + gm.RandomEffects("visit", "g"), None),
+    "Seasonal ARMA": (lambda tree: gm.ARMA(1, 0, "t", seasonal=(1, 1, 12)), None),
+    "AR1 × AR1": (lambda tree: gm.AR1("g") * gm.AR1("visit"), None),
     "AR1 + intercept": (lambda tree: gm.AR1("visit", "g") + gm.RandomIntercept("g"), None),
 }
 
@@ -60,6 +63,7 @@ METHODS = {
     "get_influence": lambda fit, new: fit.get_influence().summary_frame(),
     "get_influence by group": lambda fit, new: fit.get_influence(True).summary_frame(),
     "estimator_matrix": lambda fit, new: fit.estimator_matrix(),
+    "cross_validate": lambda fit, new: fit.cross_validate(),
     "efficiency": lambda fit, new: fit.efficiency().summary_frame(),
     "fit with Kenward–Roger": lambda fit, new: fit.model.fit(df="kenward-roger").bse,
     "fit with HC3": lambda fit, new: fit.model.fit(cov_type="HC3").bse,

@@ -28,6 +28,7 @@ def guess(sample: Sample, coefficients: Array) -> Array:
     covariance = sample.covariance
     theta = covariance.space.start.copy()
     residual = sample.residual(coefficients)
+    ratios: dict[int, float] = {}
     for i, leaf in enumerate(covariance.leaves):
         rows, own = sample.rows.parts[leaf.part], residual
         if leaf.level is not None:
@@ -36,15 +37,21 @@ def guess(sample: Sample, coefficients: Array) -> Array:
             if name in leaf.slots:
                 parameter, at = leaf.slots[name]
                 theta[at] = parameter.link.theta(value)
-            elif name == "variance" and not covariance.is_exact:  # as a ratio to the other terms'
-                theta[[t.slot for t in covariance.terms if i in t.kernels and t.slot is not None]] = np.log(
-                    value
-                )
+            elif name == "variance" and not covariance.is_exact:
+                ratios |= {t.slot: value for t in covariance.terms if i in t.kernels and t.slot is not None}
+    if ratios:
+        theta[list(ratios)] = np.log(_to_noise(np.array(list(ratios.values()))))
     weights = [term.slot for term in covariance.terms if term.slot is not None]
     if weights and covariance.is_exact:
         variance = np.median(covariance.at(theta).variance(sample.rows))
         theta[weights] += np.log(max(np.median(residual**2) / 0.45 / variance, 0.1))
     return np.where(np.isfinite(theta), covariance.space.clip(theta), covariance.space.start)
+
+
+def _to_noise(ratios: Array) -> Array:
+    """Variances relative to the noise, from each one's ratio to all the rest. Nested terms count twice."""
+    shares = ratios / (1 + ratios)
+    return shares / (1 - shares.sum()) if shares.sum() < 0.6 else ratios
 
 
 def proposals(sample: Sample, start: Array, is_restricted: bool) -> list[Array]:

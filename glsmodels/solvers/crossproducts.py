@@ -97,6 +97,7 @@ class EffectsPiece(Piece):
     """
 
     _state: _State | None = None
+    _moments: tuple[float, Array] | None = None
 
     def __init__(self, covariance: Covariance, base: Solver, arrangement: Arrangement, z: Array) -> None:
         self.covariance, self.base, self.arrangement, self.size = covariance, base, arrangement, len(z)
@@ -109,7 +110,7 @@ class EffectsPiece(Piece):
             self.entries += self._reduction.columns.within.size + self._reduction.columns.between.size
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_state": None}
+        return vars(self) | {"_state": None, "_moments": None}
 
     def rebased(self, basis: Array) -> Self:
         piece, old = copy.copy(super().rebased(basis)), self._reduction
@@ -141,7 +142,7 @@ class EffectsPiece(Piece):
         if not np.isfinite(total(psi.sum() for psi in psis)):
             raise LinAlgError("the base has no variance")
         first, *others = psis if self.arrangement.first else [np.zeros((0, 0)), *psis]
-        self._state = None  # before the next is built, which may be large
+        self._state = self._moments = None  # before the next is built, which may be large
         self._state = _State(
             kernel, reduction, np.log(size), psis, Elimination(reduction.products, first, others)
         )
@@ -152,6 +153,11 @@ class EffectsPiece(Piece):
         parts = elimination.whitened(reduction.columns)
         logdet = reduction.logdet + self.size * level + elimination.logdet
         return logdet, [part * np.exp(-level / 2) for part in parts] if level else parts
+
+    def moments(self, theta: Array) -> tuple[float, Array]:
+        self.state(theta)
+        self._moments = self._moments or super().moments(theta)
+        return self._moments
 
     def differentiate(self, request: Request) -> Expansion:
         theta, free, is_outer = request.theta, request.free, self.is_outer[request.free]
