@@ -1,6 +1,7 @@
 """The likelihood of effects on a base, from cross-products that are formed once for each base."""
 
 import copy
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -16,7 +17,7 @@ from ..linalg.pergroup import GroupBasis
 from ..sigma.covariance import Covariance, Kernel
 from ..sigma.derivatives import log_weight_derivatives
 from ..sigma.forms.effects import Exchangeable
-from .limits import COSTLY, DENSE_EFFECTS, FEW_EFFECTS
+from .limits import ALL_PAIRS, DENSE_EFFECTS, FEW_EFFECTS
 from .loadings import Effect, side_by_side
 from .pieces import Expansion, Piece, Request
 from .solver import Problem, Solver
@@ -167,12 +168,8 @@ class EffectsPiece(Piece):
         gradient, hessian, changes = np.empty(k), np.empty((k, k)), np.empty((k, c, c))
         gradient[inner], changes[inner] = local.gradient, local.gram_slopes
         is_exact = request.is_final or not self.arrangement.others or not len(inner)
-        if not self.arrangement.others:
-            hessian[inner[:, None], inner] = local.hessian()
-        elif len(inner):
-            hessian[inner[:, None], inner] = (
-                local.differenced_hessian() if is_exact else local.average_information()
-            )
+        if len(inner):
+            hessian[inner[:, None], inner] = local.hessian() if is_exact else local.average_information()
         if len(outer):
 
             def expansion(theta: Array) -> Array:
@@ -202,8 +199,8 @@ class _Derivatives:
         )
         between = (basis.T @ columns.between.reshape(len(basis), -1)).reshape(columns.between.shape)
         self.scores = self.elimination.scores(between, columns.cross @ basis)[skip:]
-        counted = slice(0 if request.weights[0] else -1, None)
-        self.outers = [np.einsum("cag,cbg->abg", own[counted], own[counted]) for own in self.scores]
+        self.counted = [own if request.weights[0] else own[-1:] for own in self.scores]
+        self.outers = [np.einsum("cag,cbg->abg", own, own) for own in self.counted]
         precisions = self.elimination.precision_sums()[skip:]
 
         term, *more = piece.base.covariance.terms
@@ -255,30 +252,44 @@ class _Derivatives:
         return -mixed - mixed.T
 
     def hessian(self) -> Array:
-        """For one term, whose groups are independent."""
-        precision, (outer,), (tangents,) = self.elimination.own_precision, self.outers, self.tangents
-        q = len(precision)
-        pairs = ((2 * outer - precision).reshape(q * q, -1) @ precision.reshape(q * q, -1).T).reshape(
-            q, q, q, q
-        )
-        flat = tangents.reshape(len(tangents), q * q)
-        linear = flat @ pairs.transpose(0, 2, 1, 3).reshape(q * q, q * q) @ flat.T
-        return linear + self.bend + self._with_level(self.request.weights)
+        """tr(dV · V⁻¹ · dV · (2WBWᵀ − V⁻¹)) from ZᵀV⁻¹Z or, if that is too large, by differences."""
+        if self.piece.arrangement.others and sum(own[0].size for own in self.scores) > ALL_PAIRS:
 
-    def differenced_hessian(self) -> Array:
-        def gradient(theta: Array) -> Array:
-            return _Derivatives(self.piece, self.request, theta, self.free).gradient
+            def gradient(theta: Array) -> Array:
+                return _Derivatives(self.piece, self.request, theta, self.free).gradient
 
-        directions = np.eye(len(self.theta))[self.free]
-        if self.piece.entries > COSTLY:
-            return slopes(gradient, self.theta, directions, 1e-6, self.gradient)
-        return slopes(gradient, self.theta, directions)
+            return slopes(gradient, self.theta, np.eye(len(self.theta))[self.free], 1e-6, self.gradient)
+        out = self.bend + self._with_level(self.request.weights)
+        for left, right, precision, outer in self._blocks():
+            a, b = precision.shape[:2]
+            pairs = (2 * outer - precision).reshape(a * b, -1) @ precision.reshape(a * b, -1).T
+            pairs = pairs.reshape(a, b, a, b).transpose(0, 2, 1, 3).reshape(a * a, b * b)
+            out += left.reshape(-1, a * a) @ pairs @ right.reshape(-1, b * b).T
+        return out
+
+    def _blocks(self) -> Iterator[tuple[Array, Array, Array, Array]]:
+        """For two terms: their tangents, and ZᵀV⁻¹Z and ZᵀWBWᵀZ as (effect, effect, pairs of levels)."""
+        if not self.piece.arrangement.others:  # different levels are independent
+            yield self.tangents[0], self.tangents[0], self.elimination.own_precision, self.outers[0]
+            return
+        for left, first in zip(self.tangents, self.counted):
+            count, shape = first[0].size, first.shape[1:]
+            units = [
+                np.eye(count).reshape(count, *shape) if own is first else np.zeros((count, *own.shape[1:]))
+                for own in self.counted
+            ]
+            for right, second, block in zip(self.tangents, self.counted, self._precision_times(units)):
+                outer = np.tensordot(first, second, (0, 0))
+                yield left, right, block.reshape(outer.shape).swapaxes(1, 2), outer.swapaxes(1, 2)
+
+    def _precision_times(self, effects: list[Array]) -> list[Array]:
+        skip = not self.piece.arrangement.first
+        return self.elimination.precision_times([np.zeros((len(effects[0]), 0, 1))] * skip + effects)[skip:]
 
     def average_information(self) -> Array:
         """The information that the residual shows, which needs no more of V⁻¹ than a solve."""
         moves = [tangents @ scores[-1] for tangents, scores in zip(self.tangents, self.scores)]
-        skip = not self.piece.arrangement.first
-        pushed = self.elimination.precision_times([np.zeros((len(self.free), 0, 1))] * skip + moves)[skip:]
+        pushed = self._precision_times(moves)
         information = total(np.tensordot(a, b, ([1, 2], [1, 2])) for a, b in zip(moves, pushed))
         # The likelihood corrects an observed Hessian for β, which for this one is partly undone.
         mixed, on_x = self.gram_slopes[:, -1, :-1], self.gram_slopes[:, :-1, :-1].reshape(len(self.free), -1)

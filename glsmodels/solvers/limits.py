@@ -26,8 +26,8 @@ LONG_EFFECTS_BLOCK = 1000
 FEW_EFFECTS = 64
 #: and a stack of dense matrices up to this many entries. Beyond, their factor is sparse.
 DENSE_EFFECTS = 40_000_000
-#: Where an evaluation touches more numbers than this, a Hessian takes one-sided differences of the gradient.
-COSTLY = 50_000
+#: Up to this many crossed or nested effects, the exact Hessian takes the products of all pairs of them.
+ALL_PAIRS = 1000
 #: Up to this many rows, a dense factor is quicker than the sparse ones for a map with gaps or noise.
 SMALL_MAP = 150
 #: An evaluation on a grid costs as much as this many steps of a dense factor: for each cell, and to start.

@@ -12,7 +12,7 @@ from glsmodels.solvers.conditioning import Targets
 from glsmodels.solvers.table import solver_for
 from glsmodels.testing import check_structure
 
-from ..catalogue import STRUCTURES, frame
+from ..catalogue import STRUCTURES, fitted, frame
 
 SEVERAL_TERMS = ["nested", "crossed", "ar1-crossed", "slopes-nested", "slopes-crossed", "slopes-tree"]
 
@@ -76,3 +76,16 @@ def test_large_effects_conform(name, limit, monkeypatch):
 
 def test_structure_has_few_public_names():
     assert len([name for name in dir(gm.Structure) if not name.startswith("_")]) <= 14
+
+
+@pytest.mark.parametrize("name", SEVERAL_TERMS)
+@pytest.mark.parametrize("method", ["reml", "ml"])
+def test_the_exact_hessian_of_effects_is_the_slope_of_their_gradient(name, method, monkeypatch):
+    fit = fitted(name, method)._fit
+    theta = fit.covariance.space.start + 0.2 * np.cos(np.arange(len(fit.theta)))
+    free = fit.covariance.space.free(theta)
+    exact = fit.likelihood.derivatives(theta, free, is_final=True).hessian
+    monkeypatch.setattr(crossproducts, "ALL_PAIRS", 0)
+    assert_allclose(
+        fit.likelihood.derivatives(theta, free, is_final=True).hessian, exact, rtol=1e-4, atol=1e-4
+    )
