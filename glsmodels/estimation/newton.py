@@ -14,8 +14,9 @@ from .edges import Point, Surface
 MOST_ITERATIONS = 200
 #: After this many steps, average information has had its chance, and the observed one takes over.
 PATIENCE = 15
-#: Long steps that each gain less deviance follow a curved ridge, which in many dimensions takes hundreds.
-RIDGE = 2e-4
+#: Steps that the radius cuts short, and that each gain this much deviance, follow a curved ridge. In many
+#: dimensions that takes hundreds of them.
+RIDGE = (1e-6, 2e-4)
 
 
 @dataclass(frozen=True)
@@ -70,8 +71,9 @@ def descend(surface: Surface, theta: Array, rough: bool = False, known: Sequence
         if not (abs(step.gain) < 2e-3 if rough else step.is_last(last, precision)):
             trial, length = _line_search(surface, point, step)
             stalls = stalls + 1 if length < 0.02 or point.value - trial.value < 100 * surface.noise else 0
-            creeps = creeps + 1 if step.size > 0.01 and point.value - trial.value < RIDGE else 0
-            is_ridge = creeps > 4 and len(free) > 4
+            is_creep = step.size > 0.01 and radius <= 0.2 and RIDGE[0] < point.value - trial.value < RIDGE[1]
+            creeps = creeps + 1 if is_creep else 0
+            is_ridge = creeps > 4 and len(free) > 8
             if length and stalls < 4 and not is_ridge:
                 point = _hasten(surface, trial, step, last) if last and length == 1 else trial
                 radius = min(2 * radius, 6.0) if length == 1 else max(length * step.size, 0.05)
