@@ -1,6 +1,5 @@
 """Seeded data sets. `size` multiplies the number of rows."""
 
-import io
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -158,15 +157,12 @@ def random_tree(tips, random, ladder=False):
 
 
 def pagel(size=1.0, ladder=False):
-    from Bio import Phylo
-
     random, n = np.random.default_rng(9), int(20_000 * size) + 1000
     text, trait = random_tree(n, random, ladder)
-    tree = Phylo.read(io.StringIO(text), "newick")
     data = regression(0.8 * trait + 0.6 * random.normal(size=n), random, species=[f"t{i}" for i in range(n)])
     data, new = held_out(data, random)
     return Workload(
-        data, lambda: gm.Phylogenetic(tree, model="lambda"), "ml", new=new, extras={"tree.nwk": text}
+        data, lambda: gm.Phylogenetic(text, model="lambda"), "ml", new=new, extras={"tree.nwk": text}
     )
 
 

@@ -82,7 +82,8 @@ import glsmodels as gm
 assert not {"scipy.stats", "scipy.optimize", "scipy.signal"} & set(sys.modules)
 model = gm.OLS.from_formula("y ~ 1", {"y": [1, 2, 4]})
 plot = model.fit().plot_sigma
-for feature in (plot, lambda: gm.Phylogenetic("(a:1,b:1);"), lambda: model.fit(progress=True)):
+gm.Phylogenetic("(a:1,b:1);")
+for feature in (plot, lambda: model.fit(progress=True)):
     try:
         feature()
     except ImportError as error:
@@ -91,4 +92,4 @@ for feature in (plot, lambda: gm.Phylogenetic("(a:1,b:1);"), lambda: model.fit(p
     output = subprocess.check_output(
         [sys.executable, "-c", program], text=True, env=os.environ | {"PYTHONPATH": str(ROOT)}
     )
-    assert re.findall(r'pip install "\.\[(\w+)\]"', output) == ["plot", "phylo", "progress"]
+    assert re.findall(r'pip install "\.\[(\w+)\]"', output) == ["plot", "progress"]
