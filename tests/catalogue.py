@@ -139,6 +139,9 @@ UNGROUPED = {
     "labelled": gm.Known(kinship(), on="species"),
     "kinship": gm.Known(kinship(), on="species") + gm.Identity(),
     "kinship-sparse": gm.Known(kinship(sparse=True), on="species") + gm.Identity(),
+    "arma-levels": gm.ARMA(1, 1, "t") * gm.VarIdent("rater"),
+    "car1-levels": gm.CAR1("clock") * gm.VarIdent("visit") + gm.VarPower("v"),
+    "crossed-levels": gm.VarIdent("visit") + gm.RandomIntercept("g") + gm.RandomIntercept("rater"),
     "two-series": gm.AR1("t") + gm.Spatial(XY),
 }
 STRUCTURES = GROUPED | UNGROUPED

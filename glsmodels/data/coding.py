@@ -61,6 +61,9 @@ class Coding:
     def fill(self, values: Mapping[str, Array], out: Array) -> Array:
         """Write the design into `out`, from level codes and from numbers with a column each."""
         for block in self.blocks:
+            if len(block.term) == 1 and block.contrasts.get(block.term[0], ()) is None:
+                out[:, block.columns] = values[block.term[0]]
+                continue
             choices = [_columns(values[code], contrast) for code, contrast in block.contrasts.items()]
             for column, parts in zip(out.T[block.columns], itertools.product(*reversed(choices))):
                 if not parts:

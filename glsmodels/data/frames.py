@@ -70,21 +70,25 @@ def read(data: pd.DataFrame, name: Hashable) -> Column:
     raise DataError(f"There is no column {name!r}. {suggestion(str(name), data.columns)}")
 
 
-def read_floats(data: pd.DataFrame) -> dict[Hashable, Column]:
-    """Every float64 column of a small frame of numbers, at the cost of two. Of other frames, none."""
+def read_numeric(data: pd.DataFrame) -> dict[Hashable, Column]:
+    """The float64 and int64 columns of a small frame of numbers, at the cost of two. Otherwise none."""
     rows, width = data.shape
     if width > 32 or rows * width > 2**14 or not data.columns.is_unique:
         return {}
-    dtypes = data.dtypes.tolist()
+    dtypes = data.dtypes.values.tolist()
     if not all(isinstance(dtype, np.dtype) and dtype.kind in "fiu" for dtype in dtypes):
         return {}
-    block = np.array(data.to_numpy().T, float, order="C")
-    gaps = np.isnan(block)
-    return {
-        name: Column(str(name), "float", values, None, gaps[j] if is_gappy else None)
-        for j, (name, values, is_gappy) in enumerate(zip(data.columns.tolist(), block, gaps.any(axis=1)))
-        if dtypes[j] == np.float64
-    }
+    block, columns = np.array(data.values.T, float, order="C"), {}
+    for name, dtype, values, largest in zip(
+        data.columns.tolist(), dtypes, block, abs(block).max(1, initial=0)
+    ):
+        if dtype == np.float64:
+            columns[name] = Column(
+                str(name), "float", values, None, None if largest >= 0 else np.isnan(values)
+            )
+        elif dtype == np.int64 and largest < EXACT_FLOAT:
+            columns[name] = Column(str(name), "int", values.astype(int))
+    return columns
 
 
 def suggestion(name: str, columns: Iterable[Hashable]) -> str:

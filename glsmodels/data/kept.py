@@ -9,7 +9,7 @@ import pandas as pd
 from ..errors import DataError
 from .arithmetic import operand
 from .columns import Column
-from .frames import has_column, has_labels, read, read_floats, unlabelled
+from .frames import has_column, has_labels, read, read_numeric, unlabelled
 
 
 class KeptFrame(pd.DataFrame):
@@ -41,7 +41,7 @@ class KeptFrame(pd.DataFrame):
         if isinstance(data, KeptFrame):
             frame.spare, frame.is_whole = data.spare | data.copies, data.is_whole
         else:
-            frame.spare = read_floats(data) if expected > 3 else {}
+            frame.spare = read_numeric(data) if expected > 2 else {}
         return frame if has_labels(data) else unlabelled(frame)
 
     @classmethod

@@ -16,6 +16,7 @@ import numpy as np
 from ..linalg.arrays import Array, total
 from ..linalg.differences import slopes
 from ..linalg.dummies import Dummies, Metric
+from ..linalg.latest import latest
 from ..linalg.lstsq import root_of, stacked
 from ..linalg.schur import FEW_LEVELS, Schur
 from ..sigma.covariance import Covariance
@@ -39,7 +40,6 @@ class Share:
         self.sample, self.z = sample, sample.z
         self.dummies: Dummies = factors.dummies(factors.codes(sample))
         self.blocks = sample.covariance.blocks(sample.rows) if sample.covariance.kernels else None
-        self._last: tuple[bytes, Metric] | None = None
 
     @property
     def work(self) -> int:
@@ -48,10 +48,11 @@ class Share:
     def metric(self, theta: Array | None) -> Metric:
         if theta is None or self.sample.covariance.structures == [Identity()]:
             return Metric()
-        last = self._last
-        if last is None or last[0] != theta.tobytes():
-            self._last = last = theta.tobytes(), Metric(self.sample.solver.factor(theta), self.blocks)
-        return last[1]
+        return self._metric(theta)
+
+    @latest
+    def _metric(self, theta: Array) -> Metric:
+        return Metric(self.sample.solver.factor(theta), self.blocks)
 
     def products(self, theta: Array | None) -> list[Any]:
         return self.dummies.products(self.metric(theta))
@@ -86,9 +87,6 @@ class Share:
         share = copy.copy(self)
         share.z = (basis.T @ self.z.T).T
         return share
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_last": None}
 
 
 @dataclass(frozen=True)

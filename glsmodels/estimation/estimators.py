@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from operator import methodcaller
 from typing import TypeVar
 
@@ -92,7 +93,8 @@ def _fit(
 
 def _closer(fit: Fit) -> Fit:
     """Vecchia's approximation serves θ well, and β less so: β takes one more step, under a closer V."""
-    if fit.data is not fit.data.head or not (rows := fit.on(fit.data.head)).is_approximate:
+    head = fit.data.head
+    if fit.data is not head or not fit.covariance.kernels or not (rows := fit.on(head)).is_approximate:
         return fit
     solution, step = fit.solution, rows.estimator @ rows.residual
     moved = {"effects": solution.effects + step, "coefficients": solution.coefficients + solution.root @ step}
@@ -140,14 +142,17 @@ def _fit_once(data: Dataset, mean: Mean, method: str, search: Search, start: Arr
         return _least_squares(data, mean, method, space.start)
     is_restricted, nobs = method == "reml", data.nobs - mean.nullity
     if mean.factors:
-        first, absorbed = _at_start(data, partial(mean.absorbing, data))
+        theta, (first, absorbed) = _at_start(data, partial(mean.absorbing, data))
         pool, head = Pool([Absorbing(data, absorbed, is_restricted)]), head.with_matrix(absorbed.within(head))
         nobs -= absorbed.elimination.rank if is_restricted else 0
     else:
         pool = data.pool()
-        first = _at_start(data, lambda theta: mean.solve(data, pool.triangle(theta)[1]))
+        theta, (logdet, root) = _at_start(data, pool.triangle)
+        first = mean.solve(data, root)
     _require_residuals(data, mean, first)
     likelihood = Likelihood(pool, first, nobs, is_restricted, data.covariance.is_exact)
+    if not (mean.factors or first.is_perfect):
+        likelihood.began_at(theta, logdet)
     coefficients = first.coefficients
     if mean.is_constrained:
         head, coefficients = head.with_matrix(mean.substitute(head.z)), first.free_coefficients
@@ -209,16 +214,16 @@ def _least_squares(data: Dataset, mean: Mean, method: str, theta: Array) -> Fit:
     return Fit(data, mean, method, theta, solution, sum(logdets))
 
 
-def _at_start(data: Dataset, solve: Callable[[Array], T]) -> T:
-    """A solution at the default start or, if V is not positive definite there, at a corner of the grid."""
+def _at_start(data: Dataset, solve: Callable[[Array], T]) -> tuple[Array, T]:
+    """θ and a solution, at the default start or, if V is not positive definite there, at a grid's corner."""
     space = data.covariance.space
     corners = (
         np.array([tries[i] if len(tries) else s for tries, s in zip(space.tries, space.start)])
         for i in (0, -1)
     )
-    for theta in (space.start, *corners):
+    for theta in chain([space.start], corners):
         with suppress(LinAlgError):
-            return solve(theta)
+            return theta, solve(theta)
     raise SigmaError(
         "Σ is not positive definite at its starting values. Check for rows that repeat one another, "
         "or add a nugget or + Identity()."
@@ -261,7 +266,7 @@ def _two_steps(data: Dataset, mean: Mean, search: Search, start: Array | None) -
         return _least_squares(data, mean, "two-step", covariance.space.start)
     _require_residuals(data, mean, solution)
     pool, nothing = data.pool(partial(_residual_pieces, fitted)), np.zeros(0, np.intp)
-    first = _at_start(data, lambda theta: Solution.of(pool.triangle(theta)[1], nothing))
+    first = Solution.of(_at_start(data, pool.triangle)[1][1], nothing)
     likelihood = Likelihood(pool, first, data.nobs - mean.nullity, False, covariance.is_exact)
     optimum = search(likelihood, _residuals(fitted, data.head), first.coefficients, start)
     optimum, found = _verdict(data, likelihood, optimum)

@@ -1,7 +1,9 @@
 """The one likelihood: REML or ML, with β and the scale profiled out."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from operator import attrgetter, methodcaller
 from typing import Any
 
@@ -9,7 +11,8 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from ..linalg.arrays import Array, total
-from ..linalg.lstsq import Solution, invert_upper, stacked
+from ..linalg.latest import latest
+from ..linalg.lstsq import Solution, invert_upper, stacked, upper_root
 from ..solvers.pieces import Piece, Request
 
 
@@ -33,7 +36,7 @@ class Pool:
 def deviance(logdet: float, information_logdet: float, rss: float, df: int, is_exact: bool) -> float:
     """−2 log-likelihood. For REML, df is n − rank X; for ML it is n, and log|XᵀV⁻¹X| is left at 0."""
     fit = rss if is_exact else df * (1 + np.log(rss / df))
-    return float(df * np.log(2 * np.pi) + logdet + information_logdet + fit)
+    return float(df * math.log(2 * math.pi) + logdet + information_logdet + fit)
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,7 @@ class Derivatives:
         """The gradient and Hessian in the first `count` parameters, with the scale at its best."""
         hessian = self.hessian[:count, :count]
         if count < len(self.hessian):
-            hessian = hessian - np.outer(self.hessian[-1, :-1], self.hessian[-1, :-1]) / self.hessian[-1, -1]
+            hessian = hessian - self.hessian[-1, :-1, None] * self.hessian[-1, :-1] / self.hessian[-1, -1]
         return self.gradient[:count], hessian
 
 
@@ -72,16 +75,22 @@ class Likelihood:
         norm = np.sqrt(solution.rss) or 1.0
         basis = np.zeros((len(solution.root) + 1, solution.rank + 1))
         basis[:-1, :-1], basis[:, -1] = solution.root, np.append(-solution.coefficients, 1) / norm
-        self.pool = pool.rebased(basis)
-        self.coordinates = np.zeros(basis.T.shape)
-        self.coordinates[:-1, :-1], self.coordinates[:, -1] = (
+        coordinates = np.zeros(basis.T.shape)
+        coordinates[:-1, :-1], coordinates[:-1, -1], coordinates[-1, -1] = (
             solution.design,
-            np.append(solution.effects, norm),
+            solution.effects,
+            norm,
         )
+        self.pool = pool
+        self._rebase(basis, coordinates)
+        self._values: dict[bytes, float] = {}
         self.on_evaluation: Callable[[], None] | None = None
-        self._last: tuple[bytes, tuple[float, Array]] | None = None
 
-    @property
+    def _rebase(self, basis: Array, coordinates: Array) -> None:
+        self.pool, self.coordinates = self.pool.rebased(basis), coordinates
+        self._sizes = abs(coordinates[np.arange(len(self.kept)), self.kept])
+
+    @cached_property
     def work(self) -> int:
         """The numbers that an evaluation touches."""
         return sum(self.pool.map(attrgetter("work")))
@@ -93,42 +102,49 @@ class Likelihood:
 
     def _root(self, theta: Array) -> tuple[float, Array]:
         """log|V| and the Cholesky root of G."""
-        if self._last is None or self._last[0] != theta.tobytes():
-            if self.on_evaluation:
-                self.on_evaluation()
-            logdet, gram = map(total, zip(*self.pool.map(methodcaller("moments", theta))))
-            self._last = theta.tobytes(), (logdet, np.linalg.cholesky(gram, upper=True))
-        return self._last[1]
+        return self._evaluate(theta, self.pool)
+
+    @latest
+    def _evaluate(self, theta: Array, pool: Pool) -> tuple[float, Array]:
+        if self.on_evaluation:
+            self.on_evaluation()
+        logdet, gram = map(total, zip(*pool.map(methodcaller("moments", theta))))
+        return logdet, upper_root(gram)
+
+    def began_at(self, theta: Array, logdet: float) -> None:
+        """Spare an evaluation: in the basis of the solution at this θ, G is the identity."""
+        self._values[theta.tobytes()] = self._deviance(logdet, np.ones(len(self.kept) + 1))
 
     def value(self, theta: Array) -> float:
         """The deviance; infinite where V is not positive definite."""
-        try:
-            logdet, root = self._root(theta)
-        except LinAlgError:
-            return np.inf
-        diagonal = root.diagonal()
-        information = 2 * np.log(diagonal[:-1] * self._x_scales()).sum() if self.is_restricted else 0.0
+        if (key := theta.tobytes()) not in self._values:
+            try:
+                logdet, root = self._root(theta)
+            except LinAlgError:
+                return np.inf
+            self._values[key] = self._deviance(logdet, root.diagonal())
+        return self._values[key]
+
+    def _deviance(self, logdet: float, diagonal: Array) -> float:
+        information = 2 * np.log(diagonal[:-1] * self._sizes).sum() if self.is_restricted else 0.0
         value = deviance(
             logdet, information, (diagonal[-1] * self.coordinates[-1, -1]) ** 2, self.df, self.is_exact
         )
-        return value if np.isfinite(value) else np.inf
-
-    def _x_scales(self) -> Array:
-        return abs(self.coordinates[np.arange(len(self.kept)), self.kept])
+        return value if math.isfinite(value) else np.inf
 
     def derivatives(self, theta: Array, free: Array, is_final: bool) -> Derivatives:
         """The gradient and the observed or, unless `is_final`, possibly the average information."""
         root = self._root(theta)[1]
         basis = invert_upper(root)
         if (abs(basis).max(axis=1) * abs(root).max(axis=0)).max() > 100:
-            self.pool, self.coordinates, self._last = self.pool.rebased(basis), root @ self.coordinates, None
+            self._rebase(basis, root @ self.coordinates)
             root = self._root(theta)[1]
             basis = invert_upper(root)
         form = (root[-1, -1] * self.coordinates[-1, -1]) ** 2 if self.is_exact else self.df
         basis[:, -1] *= np.sqrt(form)
-        weights = np.append(np.full(len(self.kept), float(self.is_restricted)), 1.0)
+        weights = np.array([float(self.is_restricted)] * len(self.kept) + [1.0])
         expansions = self.pool.map(methodcaller("expand", Request(theta, free, basis, weights, is_final)))
-        gradient, hessian, slopes = (total(expansion[i] for expansion in expansions) for i in range(3))
+        gradient, hessian, slopes = map(total, list(zip(*expansions))[:3])
         on_x, mixed, on_residual = slopes[:, :-1, :-1], slopes[:, -1, :-1], slopes[:, -1, -1]
         hessian = (hessian + hessian.T) / 2 - 2 * mixed @ mixed.T
         if self.is_restricted:
@@ -142,7 +158,7 @@ class Likelihood:
                 -on_residual,
                 form,
             )
-            hessian, gradient = full, np.append(gradient, 0)
+            hessian, gradient = full, np.concatenate([gradient, [0]])
             on_x = np.concatenate([on_x, -np.eye(len(self.kept))[None]])
         return Derivatives(gradient, hessian, on_x, all(expansion.is_newton for expansion in expansions))
 

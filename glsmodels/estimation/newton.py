@@ -9,6 +9,7 @@ from numpy.linalg import LinAlgError
 
 from ..linalg.arrays import Array
 from ..linalg.differences import moved
+from ..linalg.lstsq import eigh
 from .edges import Point, Surface
 
 MOST_ITERATIONS = 200
@@ -27,7 +28,8 @@ class _Step:
     move: Array
     gradient: Array
     hessian: Array
-    is_newton: bool
+    #: Whether the error that it leaves is about the square of its size.
+    is_quadratic: bool
 
     @property
     def gain(self) -> float:
@@ -40,7 +42,7 @@ class _Step:
 
     def is_last(self, last: "_Step | None", precision: float) -> bool:
         """Whether taking it leaves an error of about `precision` in θ."""
-        if self.is_newton:
+        if self.is_quadratic:
             left, precision = self.size**2, 9e-8
         elif last:  # the steps shrink by a steady factor, at best
             left = self.size * max(self.size / max(last.size - self.size, 1e-300), 0.03)
@@ -53,7 +55,7 @@ def descend(surface: Surface, theta: Array, rough: bool = False, known: Sequence
     """The local minimum below θ. A `rough` run stops early, as does one that nears a `known` minimum."""
     point, radius, stalls, is_final = surface.at(theta), 2.0, 0, False
     # Average information gains digits slowly, and with more rows the coefficients depend less on θ.
-    precision = float(np.clip(1e-10 * surface.likelihood.nobs, 4e-8, 1e-5))
+    precision = min(max(1e-10 * surface.likelihood.nobs, 2e-11 * surface.likelihood.work, 4e-8), 1e-5)
     creeps = 0
     last: _Step | None = None
     for iteration in range(1, MOST_ITERATIONS + 1):
@@ -108,7 +110,9 @@ def _propose(
         raise LinAlgError("the derivatives overflow")
     is_newton = derivatives.is_newton
     curvature = hessian if is_newton or not last else _secant(hessian, last.move, gradient - last.gradient)
-    return _Step(free, _downhill(gradient, curvature, radius), gradient, hessian, is_newton)
+    # Beside a kink the curvature is huge, and a short step does not mean that the end is near.
+    is_quadratic = is_newton and not surface.space.has_kinks
+    return _Step(free, _downhill(gradient, curvature, radius), gradient, hessian, is_quadratic)
 
 
 def _line_search(surface: Surface, point: Point, step: _Step) -> tuple[Point, float]:
@@ -152,7 +156,7 @@ def _simplex(surface: Surface, point: Point) -> Point:
 
 def _downhill(gradient: Array, hessian: Array, radius: float) -> Array:
     """Newton's step, downhill along every axis of the Hessian and at most `radius` along each."""
-    values, vectors = np.linalg.eigh(hessian)
+    values, vectors = eigh(hessian)
     slope = gradient @ vectors
     lengths = slope / np.maximum(np.maximum(abs(values), 1e-7), abs(slope) / radius)
     saddle = values < -1e-3 - 1e-6 * abs(values).max(initial=0)

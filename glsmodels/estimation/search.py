@@ -83,7 +83,10 @@ def _starts(surface: Surface, sample: Sample, start: Array) -> list[Array]:
         and (smaller := pilot(surface, sample, start))
     ):
         optima = _explore(smaller[0], _starts(*smaller, start))[:3]
-        return [p.theta for p in _hopeful(surface, [*(surface.inside(p.theta) for p in optima), start], 4)]
+        # The best goes last, so that its factor is at hand for the descent.
+        return [
+            p.theta for p in _hopeful(surface, [start, *(surface.inside(p.theta) for p in optima[::-1])], 4)
+        ]
     return grid_starts(surface, start)
 
 

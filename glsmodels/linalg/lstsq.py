@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 import scipy
+from numpy.linalg import LinAlgError
 
 from .arrays import Array, chunks, total
 
@@ -38,8 +39,33 @@ def triangle(a: Array, weight: Array | None = None) -> Array:
             out[:n] = np.linalg.qr(block, mode="r")
         else:
             out[:n] = scipy.linalg.lapack.dgeqrt(min(n, q, 4 + q // 8), block, overwrite_a=True)[0][:q]
-    out[np.tri(q, k=-1, dtype=bool)] = 0
+    out[_below(q)] = 0
     return out
+
+
+@lru_cache(maxsize=16)
+def _below(q: int) -> Array:
+    return np.tri(q, k=-1, dtype=bool)
+
+
+def upper_root(gram: Array) -> Array:
+    """Cholesky's upper triangle. On a narrow matrix, NumPy's checks take longer than the factorisation."""
+    if len(gram) > NARROW:
+        return np.linalg.cholesky(gram, upper=True)
+    root, info = scipy.linalg.lapack.dpotrf(gram)
+    if info:
+        raise LinAlgError("not positive definite")
+    return root
+
+
+def eigh(matrix: Array) -> tuple[Array, Array]:
+    """Likewise, the eigenvalues and vectors of a symmetric matrix."""
+    if not 0 < len(matrix) <= NARROW:
+        return np.linalg.eigh(matrix)
+    values, vectors, info = scipy.linalg.lapack.dsyev(matrix, lower=True)
+    if info:
+        raise LinAlgError("no eigenvalues")
+    return values, vectors
 
 
 def root_of(gram: Array, squares: Array) -> Array | None:
@@ -51,8 +77,8 @@ def root_of(gram: Array, squares: Array) -> Array | None:
     with np.errstate(all="ignore"):
         scaled = gram / sizes / sizes[:, None]
     try:
-        root = np.linalg.cholesky(scaled, upper=True)
-    except np.linalg.LinAlgError:
+        root = upper_root(scaled)
+    except LinAlgError:
         return None
     return root * sizes if _least_eigenvalue(root) > 1e-3 else None
 
@@ -98,7 +124,11 @@ def independent_columns(r: Array, sizes: Array | None = None) -> Array:
     """
     scaled = r / (column_norms(r) if sizes is None else sizes)
     p = r.shape[1]
-    if 50 < p <= len(r) and not np.tril(r, -1).any() and _least_eigenvalue(scaled[:p]) > 1e-12:
+    if (
+        0 < p <= len(r)
+        and not (r[:p][_below(p)].any() or r[p:].any())
+        and _least_eigenvalue(scaled[:p]) > 1e-12
+    ):
         return np.arange(p)  # far from singular, as is seen at a fraction of the cost of an SVD
     values = np.linalg.svd(scaled, compute_uv=False)
     rank = int((values > RANK_TOLERANCE * values.max(initial=1)).sum())
@@ -140,7 +170,7 @@ class Solution:
             r = triangle(r[:, order])[:, np.argsort(order)]
         root, coefficients = np.zeros((p, rank)), np.zeros(p)
         if rank:
-            upper = r[:rank, kept]
+            upper = r[:rank].take(kept, axis=1)
             root[kept] = invert_upper(upper)
             coefficients[kept] = scipy.linalg.lapack.dtrtrs(upper, r[:rank, p])[0]
         return cls(kept, r[:rank, :p], root, r[:rank, p], coefficients, float(r[rank, p] ** 2))

@@ -1,13 +1,18 @@
 """A small matrix for each of many groups. Groups lie on the last axis, so each step is a vector operation."""
 
+import math
+from functools import cached_property
+
 import numpy as np
 import scipy
 from numpy.linalg import LinAlgError
 
-from .arrays import Array
+from .arrays import Array, Sparse
 
 #: A column with less than this share of its squared norm left, after those before it, adds no direction.
 DEPENDENT = 1e-16
+#: Up to this many products take less time than building a sparse matrix.
+FEW_PRODUCTS = 20_000
 
 
 def times(matrices: Array, vectors: Array) -> Array:
@@ -42,7 +47,7 @@ class GroupBasis:
     """
 
     def __init__(self, groups: Array, columns: Array) -> None:
-        (n, q), count = columns.shape, int(groups.max()) + 1
+        q, count = columns.shape[1], int(groups.max()) + 1
         self.groups, self.vectors, self.root = groups, np.array(columns.T, order="C"), np.zeros((q, q, count))
         for j, vector in enumerate(self.vectors):
             for i, earlier in enumerate(self.vectors[:j]):
@@ -52,18 +57,29 @@ class GroupBasis:
             is_new = squares > DEPENDENT * np.square(self.root[:j, j]).sum(axis=0)
             self.root[j, j] = np.sqrt(squares * is_new)
             vector *= (is_new / np.where(is_new, self.root[j, j], 1)).take(groups)
-        places = (groups + count * np.arange(q)[:, None]).T.ravel()
-        self.matrix = scipy.sparse.csr_array(
-            (self.vectors.T.ravel(), places, q * np.arange(n + 1)), (n, q * count)
-        )
+
+    @cached_property
+    def matrix(self) -> Sparse:
+        """Q."""
+        (q, n), count = self.vectors.shape, self.root.shape[2]
+        places = (self.groups + count * np.arange(q)[:, None]).T.ravel()
+        return scipy.sparse.csr_array((self.vectors.T.ravel(), places, q * np.arange(n + 1)), (n, q * count))
 
     def coordinates(self, a: Array) -> Array:
         """Qᵀa, as (column, direction, group)."""
-        return np.ascontiguousarray((self.matrix.T @ a).T).reshape(a.shape[1], *self.root.shape[1:])
+        shape = (a.shape[1], *self.root.shape[1:])
+        if a.size * len(self.root) > FEW_PRODUCTS:
+            return np.ascontiguousarray((self.matrix.T @ a).T).reshape(shape)
+        cells = np.arange(shape[0] * shape[1])[:, None] * shape[2] + self.groups
+        return np.bincount(cells.ravel(), (a.T[:, None] * self.vectors).ravel(), math.prod(shape)).reshape(
+            shape
+        )
 
     def rows(self, coordinates: Array) -> Array:
         """Q · coordinates."""
-        return self.matrix @ flat(coordinates)
+        if len(coordinates) * self.vectors.size > FEW_PRODUCTS:
+            return self.matrix @ flat(coordinates)
+        return np.einsum("can,an->nc", coordinates.take(self.groups, axis=2), self.vectors)
 
     def covariance(self, effects: Array) -> Array:
         """I + root · effects · rootᵀ: the covariance of the coordinates of white noise plus effects."""

@@ -137,7 +137,7 @@ class Covariance:
         sizes = []
         for term in self.terms:
             variance = start.variance(rows, [term])
-            sizes.append(float(np.median(variance[variance > 0])) if variance.any() else 1.0)
+            sizes.append(_middle(variance[variance > 0]) if variance.any() else 1.0)
         level = sum(size for size, term in zip(sizes, self.terms) if term.is_exact) or 1.0
         weight = Parameter(Log(), edges=(-np.inf, 300.0), tries=(-3.0, 0.0, 3.0) if self.is_exact else ())
         slots = {
@@ -160,9 +160,10 @@ class Covariance:
 
     def only(self, terms: Sequence[Term]) -> "Covariance":
         """Some of the terms, with the same θ."""
-        part = copy.copy(self)
-        part.terms = list(terms)
-        vars(part).pop("used", None)
+        part = object.__new__(Covariance)
+        vars(part).update(vars(self), terms=list(terms))
+        for name in ("used", "freedom"):
+            vars(part).pop(name, None)
         return part
 
     def replacing(self, part: int, structure: Structure) -> "Covariance":
@@ -185,7 +186,7 @@ class Covariance:
                     used[at] = True
         return used
 
-    @property
+    @cached_property
     def freedom(self) -> int:
         """How many parameters the terms have, apart from the scale."""
         return int(self.used.sum() - (len(self.space.relative) > 0 and self.used[self.space.relative].all()))
@@ -274,7 +275,7 @@ class Kernel:
     def weight(self, term: Term) -> float:
         """The term's variance, relative to the scale."""
         if not term.variances:
-            weight = term.unit * np.exp(self.log_offset(term))
+            weight = term.unit * np.exp(self.log_offset(term)) if term.scalings else term.unit
         else:
             weight = term.unit * sum(np.exp(self.theta[slot]) for slot in term.variances)
         if term.remainder_of is not None:
@@ -342,6 +343,12 @@ class Kernel:
             if "group" in left and not left.remember(right, "one group", _one_group):
                 value = value * left.same(right, "group")
         return value
+
+
+def _middle(values: Array) -> float:
+    """The median, without NumPy's checks, which take longer than sorting a few values."""
+    places = [(len(values) - 1) // 2, len(values) // 2]
+    return float(sum(np.partition(values, places)[places]) / 2)
 
 
 def _times(a: Any, b: Any) -> Any:

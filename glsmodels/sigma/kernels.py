@@ -57,26 +57,22 @@ def _tabulated(function: Callable[[Array], Array], u: Array) -> Array:
     return out
 
 
-def _exponential_slope(u: Array) -> Array:
-    out = _exponential(u.copy())
-    out *= u
-    return out
-
-
-def _spherical_slope(u: Array) -> Array:
+def _spherical_slope(u: Array, value: Array) -> Array:
     u = np.minimum(u, 1, out=u)
     return 1.5 * u * (1 - u * u)
 
 
-def _matern_slope(u: Array, smoothness: float) -> Array | None:
+def _matern_slope(u: Array, value: Array, smoothness: float) -> Array | None:
     if smoothness not in (0.5, 1.5, 2.5):
         return None
     u *= np.sqrt(2 * smoothness)
-    return _exponential_slope(u) * (1 if smoothness == 0.5 else u if smoothness == 1.5 else u * (1 + u) / 3)
+    if smoothness > 0.5:
+        u *= u / (1 + u) if smoothness == 1.5 else u * (1 + u) / (3 + u * (3 + u))
+    return np.multiply(u, value, out=u)
 
 
 class Shape(NamedTuple):
-    """A kernel, and its derivative in the log of the range, which is None where it has no simple form."""
+    """A kernel and, from u and its value, its derivative in the log of the range, if that is simple."""
 
     value: Callable[..., Array]
     slope: Callable[..., Array | None]
@@ -85,10 +81,10 @@ class Shape(NamedTuple):
 
 
 KERNELS = {
-    "exponential": Shape(_exponential, _exponential_slope),
-    "gaussian": Shape(lambda u: _exponential(np.square(u, out=u)), lambda u: 2 * _exponential_slope(u * u)),
+    "exponential": Shape(_exponential, lambda u, value: np.multiply(u, value, out=u)),
+    "gaussian": Shape(lambda u: _exponential(np.square(u, out=u)), lambda u, value: 2 * u * u * value),
     "spherical": Shape(_spherical, _spherical_slope, has_kinks=True),
-    "linear": Shape(lambda u: np.maximum(1 - u, 0), lambda u: u * (u < 1), has_kinks=True),
-    "rational_quadratic": Shape(lambda u: 1 / (1 + u * u), lambda u: 2 * np.square(u / (1 + u * u))),
+    "linear": Shape(lambda u: np.maximum(1 - u, 0), lambda u, value: u * (u < 1), has_kinks=True),
+    "rational_quadratic": Shape(lambda u: 1 / (1 + u * u), lambda u, value: 2 * value * (1 - value)),
     "matern": Shape(_matern, _matern_slope),
 }

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..linalg.arrays import Array
-from ..linalg.differences import differences, slopes
+from ..linalg.differences import differences, moved, slopes
 
 #: A parameter's field: None to estimate it, or its value.
 Value = Any
@@ -63,6 +63,9 @@ class Linear(Link):
     def tangents(self, theta: Any) -> Array:
         return self.unit * _axes(theta)
 
+    def curvature(self, theta: Any, weights: Array) -> Array:
+        return np.zeros((np.size(theta),) * 2)
+
 
 @dataclass(frozen=True)
 class Log(Link):
@@ -101,6 +104,9 @@ class Logit(Link):
     def tangents(self, theta: Any) -> Array:
         return (self.high - self.low) / (2 + 2 * np.cosh(theta)) * _axes(theta)
 
+    def curvature(self, theta: Any, weights: Array) -> Array:
+        return np.atleast_2d(self.tangents(theta) * (-np.tanh(theta / 2) * weights))
+
 
 FISHER = Logit(-1.0, 1.0)
 
@@ -128,7 +134,7 @@ class Parameter:
 
 def coefficient(tries: Sequence[float] = (), size: int | None = None, link: Link = FISHER) -> Parameter:
     """A correlation, or a vector built from partial correlations, which starts slightly positive."""
-    thetas = tuple(FISHER.theta(value) for value in tries)
+    thetas = tuple(FISHER.theta(np.array(tries)).tolist())
     return Parameter(link, 0.2, (-LOGIT_LIMIT, LOGIT_LIMIT), thetas, size)
 
 
@@ -236,11 +242,10 @@ class Space:
         free = ~self.at_edge(theta)
         if len(self.relative):
             free[self.relative[theta[self.relative].argmax()]] = False
-        return np.flatnonzero(free)
+        return free.nonzero()[0]
 
     def clip(self, theta: Array) -> Array:
         """The equivalent or nearest θ inside the edges."""
-        theta = theta.copy()
         if len(self.relative):
-            theta[self.relative] -= theta[self.relative].max()
-        return np.clip(theta, self.lower, self.upper)
+            theta = moved(theta, self.relative, -theta[self.relative].max())
+        return np.minimum(np.maximum(theta, self.lower), self.upper)

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import MISSING, Field, dataclass, field, fields
+from functools import lru_cache
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -110,11 +111,7 @@ class Structure:
 
     def expand(self, leaves: list["Structure"]) -> list[tuple[int, ...]]:
         """Add the simple structures to `leaves`, and return the sum of products of their positions."""
-        if any(isinstance(value, Field) for value in vars(type(self)).values()):
-            raise SigmaError(f"{type(self).__name__} needs the decorator @dataclass(frozen=True).")
-        names = (item.name for item in fields(self) if item.name != "by")
-        if taken := [name for name in names if hasattr(Structure, name) or hasattr(Rows, name)]:
-            raise SigmaError(f"Structure has its own use for the name {taken[0]!r}. Rename that field.")
+        _check_class(type(self))
         leaves.append(self)
         return [(len(leaves) - 1,)]
 
@@ -173,6 +170,15 @@ class Structure:
     def describe(self) -> Description:
         """How it is named and described in output."""
         return Description(type(self).__name__)
+
+
+@lru_cache(maxsize=128)
+def _check_class(kind: type[Structure]) -> None:
+    if any(isinstance(value, Field) for value in vars(kind).values()):
+        raise SigmaError(f"{kind.__name__} needs the decorator @dataclass(frozen=True).")
+    names = (item.name for item in fields(kind) if item.name != "by")
+    if taken := [name for name in names if hasattr(Structure, name) or hasattr(Rows, name)]:
+        raise SigmaError(f"Structure has its own use for the name {taken[0]!r}. Rename that field.")
 
 
 @dataclass(frozen=True)

@@ -10,16 +10,15 @@ import numpy as np
 from ..linalg.arrays import Array
 from ..linalg.banded import band_multiply, band_solve, symmetric_times
 from ..linalg.differences import slopes
+from ..linalg.latest import latest
 from ..linalg.lstsq import triangle
 from ..sigma.arma import SILENCE, Ansley, filtered_covariances
 from .factored import OwnFactor
-from .pieces import Expansion, Piece, Request
+from .pieces import Expansion, Piece, Request, differenced
 
 
 class ArmaPiece(Piece):
     """The data have a row for every step. A missing one repeats the row before, to keep the bias small."""
-
-    _last: tuple[bytes, Array, Ansley, Array] | None = None
 
     def __init__(self, solver: OwnFactor, z: Array) -> None:
         self.covariance, self.term, self.leaf = solver.covariance, solver.term, solver.leaf
@@ -30,9 +29,6 @@ class ArmaPiece(Piece):
         self.exact, form = solver.factor, solver.problem.forms[self.leaf]
         self.p, self.is_noisy = len(form.ar), bool(self.others or self.grid.missing)
         self.width = max(self.p - (not self.is_noisy), len(form.ma), 0)
-
-    def __getstate__(self) -> dict:
-        return vars(self) | {"_last": None}
 
     def _coefficients(self, theta: Array) -> Array:
         """The autoregression, the moving average and the variance."""
@@ -52,11 +48,12 @@ class ArmaPiece(Piece):
         return Ansley(coefficients[: self.p], self._table(coefficients), self.grid, noise, silence)
 
     def _at(self, theta: Array) -> tuple[Ansley, Array]:
-        last = self._last
-        if last is None or last[0] != theta.tobytes() or last[1] is not self.data[0]:
-            factor = self._factor(theta)
-            self._last = last = theta.tobytes(), self.data[0], factor, factor.whiten(self.data[0])
-        return last[2:]
+        return self._whiten(theta, self.data[0])
+
+    @latest
+    def _whiten(self, theta: Array, z: Array) -> tuple[Ansley, Array]:
+        factor = self._factor(theta)
+        return factor, factor.whiten(z)
 
     def whitened(self, theta: Array) -> tuple[float, list[Array]]:
         factor, whitened = self._at(theta)
@@ -76,14 +73,13 @@ class ArmaPiece(Piece):
         directions = np.eye(len(request.theta))[request.free]
         local = _Derivatives(self, request.theta, directions, request)
         if not request.is_final:
-            return Expansion(local.gradient, *local.average_information(), is_newton=False)
+            return Expansion.averaged(local.gradient, *local.average_information())
 
-        def gradient_and_gram(theta: Array) -> Array:
+        def at(theta: Array) -> tuple[Array, Array]:
             moved = _Derivatives(self, theta, directions, request)
-            return np.append(moved.gradient, moved.gram)
+            return moved.gradient, moved.gram
 
-        k, changes = len(directions), slopes(gradient_and_gram, request.theta, directions, 2e-4)
-        return Expansion(local.gradient, changes[:, :k], changes[:, k:].reshape(k, *request.basis.shape))
+        return differenced(request, local.gradient, at)
 
 
 class _Derivatives:
@@ -150,10 +146,7 @@ class _Derivatives:
                 column += band_multiply(factor.filter, noise * pulled)
             columns[:, i] = column[:, 0]
         spread = factor.root.whiten(columns)
-        gram_slopes = np.zeros((spread.shape[1], *self.basis.shape))
-        gram_slopes[:, -1] = -spread.T @ self.whitened @ self.basis
-        # Profiling β takes off twice the second term, and average information wants it off once.
-        return spread.T @ spread + gram_slopes[:, -1, :-1] @ gram_slopes[:, -1, :-1].T, gram_slopes
+        return spread.T @ spread, -spread.T @ self.whitened @ self.basis
 
 
 def _symmetric_multiply(bands: Array, a: Array) -> Array:

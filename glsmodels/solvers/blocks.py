@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from ..errors import require_memory
-from ..linalg.arrays import Array, chunks
+from ..linalg.arrays import Array, chunks, total
 from ..linalg.dense import BlockDiagonal, Stack, each, factor_stack
 from ..linalg.differences import differences
 from ..linalg.factor import Factor
@@ -22,6 +21,7 @@ from ..linalg.grouping import (
     run_positions,
     run_starts,
 )
+from ..linalg.latest import latest
 from ..sigma.covariance import Covariance, Kernel
 from ..sigma.derivatives import entry_slopes
 from ..sigma.rows import Table
@@ -133,8 +133,6 @@ def _patterns(slots: Array) -> Array:
 class BlockPiece(Piece):
     """Compressed blocks. Derivatives of the kernel's entries are carried exactly through the algebra."""
 
-    _last: tuple[bytes, list[Stack]] | None = None
-
     def __init__(
         self, covariance: Covariance, batches: list[Batch], reduced: list[tuple[Array, Array]]
     ) -> None:
@@ -144,19 +142,13 @@ class BlockPiece(Piece):
         self.which = [which[order] for (_, which), order in zip(reduced, orders)]
         self.entries = sum(batch.present.size * batch.present.shape[1] for batch in batches)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_last": None}
-
-    def _stacks(self, theta: Array) -> list[Stack]:
-        last = self._last
-        if last is None or last[0] != theta.tobytes():
-            self._last = last = None
-            kernel = self.covariance.at(theta)
-            self._last = last = theta.tobytes(), [batch.factor(kernel) for batch in self.batches]
-        return last[1]
+    @latest
+    def _at(self, theta: Array) -> tuple[Kernel, list[Stack]]:
+        kernel = self.covariance.at(theta.copy())
+        return kernel, [batch.factor(kernel) for batch in self.batches]
 
     def whitened(self, theta: Array) -> tuple[float, list[Array]]:
-        stacks = self._stacks(theta)
+        stacks = self._at(theta)[1]
         logdet = sum(
             float(b.counts @ np.log(stack.pivots).sum(axis=1)) for b, stack in zip(self.batches, stacks)
         )
@@ -164,8 +156,8 @@ class BlockPiece(Piece):
         return logdet, [part.reshape(-1, part.shape[-1]) for part in parts]
 
     def is_singular(self, theta: Array) -> bool:
-        kernel = self.covariance.at(theta)
-        for batch, stack in zip(self.batches, self._stacks(theta)):
+        kernel, stacks = self._at(theta)
+        for batch, stack in zip(self.batches, stacks):
             places = np.arange(batch.present.size).reshape(batch.present.shape)
             variance = np.where(batch.present, kernel.variance(batch.a)[..., 0], 1)
             if BlockDiagonal([(places, np.arange(len(places)), stack)], places.size).is_singular(
@@ -175,29 +167,21 @@ class BlockPiece(Piece):
         return False
 
     def differentiate(self, request: Request) -> Expansion:
-        kernel = self.covariance.at(request.theta)
-        k, q = len(request.free), len(request.basis)
-        gradient, hessian, slopes = np.zeros(k), np.zeros((k, k)), np.zeros((k, q, q))
-        adjoints = []
-        for batch, stack, data, which in zip(
-            self.batches, self._stacks(request.theta), self.data, self.which
-        ):
+        kernel, stacks = self._at(request.theta)
+        parts, adjoints = [], []
+        for batch, stack, data, which in zip(self.batches, stacks, self.data, self.which):
             local = _Derivatives(batch, stack, data @ request.basis, which, request, kernel)
-            gradient += local.gradient()
             if request.is_final:
-                hessian += local.curvature()
-                slopes += local.gram_slopes()
+                parts.append((local.gradient(), local.curvature(), local.gram_slopes()))
                 adjoints += [] if local.is_stationary() else [(batch, local.adjoint)]
             else:
-                information, residual_slopes = local.average_information()
-                hessian += information
-                slopes[:, -1] += residual_slopes
+                parts.append((local.gradient(), *local.average_information()))
+        gradient, hessian, slopes = map(total, zip(*parts))
         if not request.is_final:
-            # The likelihood takes off twice this for profiling β, and average information wants it once.
-            hessian += slopes[:, -1, :-1] @ slopes[:, -1, :-1].T
-        elif adjoints:
-            hessian += self._kernel_curvature(request, adjoints)
-        return Expansion(gradient, hessian, slopes, request.is_final)
+            return Expansion.averaged(gradient, hessian, slopes)
+        return Expansion(
+            gradient, hessian + (self._kernel_curvature(request, adjoints) if adjoints else 0), slopes
+        )
 
     def _kernel_curvature(self, request: Request, adjoints: list[tuple[Batch, Array]]) -> Array:
         centre = self.covariance.at(request.theta)

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from ..linalg.arrays import Array, total
+from ..linalg.arrays import Array, chunks, total
 from ..linalg.differences import differences
 from ..linalg.factor import Diagonal, Factor
 from ..linalg.grouping import joint_codes
+from ..linalg.latest import latest
 from ..sigma.covariance import Covariance, Kernel, Term
 from ..sigma.derivatives import log_variance_slopes, log_weight_derivatives
 from ..sigma.rows import Table
@@ -24,7 +25,8 @@ class Independent(Solver):
     def pieces(self, z: Array) -> list[Piece]:
         if self.covariance.freedom > FEW_PARAMETERS or (len(z) > MANY_ROWS and self._has_few_variances()):
             return Blocks(self.problem).pieces(z)  # as blocks of one, they compress
-        return [_Weighted(self.covariance, self.rows, z)]
+        runs = chunks(len(z), 1, max(2**17 // z.shape[1], 64 * z.shape[1]))  # that fit the cache
+        return [_Weighted(self.covariance, self.rows.take(run), z[run]) for run in runs]
 
     def _has_few_variances(self) -> bool:
         probe = self.rows[:: len(self.rows) // 1000]
@@ -33,8 +35,6 @@ class Independent(Solver):
 
 class _Weighted(Piece):
     """Each row has a variance v, and all derivatives follow from those of its log."""
-
-    _last: tuple[bytes, list[Array]] | None = None
 
     def __init__(self, covariance: Covariance, rows: Table, z: Array) -> None:
         self.covariance, self.rows, self.data = covariance, rows, [z]
@@ -47,14 +47,11 @@ class _Weighted(Piece):
         factor = Diagonal(total(self._variances(theta)))
         return factor.logdet, factor.triangle(self.data[0])
 
+    @latest
     def _variances(self, theta: Array) -> list[Array]:
         """Of each term."""
-        last = self._last
-        if last is None or last[0] != theta.tobytes():
-            kernel = self.covariance.at(theta)
-            own = [kernel.variance(self.rows, [term]) for term in self.covariance.terms]
-            self._last = last = theta.tobytes(), own
-        return last[1]
+        kernel = self.covariance.at(theta)
+        return [kernel.variance(self.rows, [term]) for term in self.covariance.terms]
 
     def differentiate(self, request: Request) -> Expansion:
         kernel, free, terms = self.covariance.at(request.theta), request.free, self.covariance.terms

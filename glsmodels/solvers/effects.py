@@ -19,6 +19,7 @@ from .limits import LONG_EFFECTS_BLOCK
 from .loadings import Effect, scaled_loadings
 from .pieces import Piece
 from .solver import Problem, Solver
+from .variances import with_variances
 
 
 def base_of(problem: Problem) -> Problem:
@@ -67,9 +68,10 @@ class EffectsOnBase(Solver):
 
     def pieces(self, z: Array) -> list[Piece]:
         arrangement = arrange(self.problem, self.base.problem, self.effects)
-        return (
-            [EffectsPiece(self.covariance, self.base, arrangement, z)] if arrangement else super().pieces(z)
-        )
+        if not arrangement:
+            return super().pieces(z)
+        piece = EffectsPiece(self.covariance, self.base, arrangement, z)
+        return [with_variances(piece, self.factor, self.rows, z)]
 
     def condition(self, targets: Targets) -> Conditioned:
         """In long blocks: on the base alone, and then through the posterior of the effects."""

@@ -14,6 +14,7 @@ from ..linalg.dense import Dense
 from ..linalg.differences import differences, slopes
 from ..linalg.factor import Factor
 from ..linalg.kronecker import Kronecker
+from ..linalg.latest import latest
 from ..sigma.covariance import Covariance
 from ..sigma.families.equations import Equations, SameRow
 from ..sigma.rows import Table
@@ -71,16 +72,17 @@ class _Moments(Piece):
     def __init__(self, solver: ByEquation, table: Array, loadings: Array) -> None:
         self.solver, self.covariance, self.table, self.data = solver, solver.covariance, table, [loadings]
         self.entries = table.size * bool(solver.base.covariance.freedom)
-        self._last: tuple[bytes, float, Array] | None = None
 
     def _reduced(self, theta: Array) -> tuple[float, Array]:
         """m · log|U|, and a few independent rows, as (row, equation, column), that stand for all."""
-        base = self.solver.base
-        key, last = theta[base.covariance.used].tobytes(), self._last
-        if last is None or last[0] != key:
-            factor = base.factor(theta)
-            self._last = last = key, self.solver.width * factor.logdet, factor.triangle(self.table)
-        return last[1], np.tensordot(last[2], self.data[0], 1)
+        base = self.solver.base.covariance
+        logdet, root = self._on_base(np.where(base.used, theta, base.space.start))
+        return self.solver.width * logdet, np.tensordot(root, self.data[0], 1)
+
+    @latest
+    def _on_base(self, theta: Array) -> tuple[float, Array]:
+        factor = self.solver.base.factor(theta)
+        return factor.logdet, factor.triangle(self.table)
 
     def whitened(self, theta: Array) -> tuple[float, list[Array]]:
         (logdet, rows), inner = self._reduced(theta), Dense(self.solver.matrix(theta))

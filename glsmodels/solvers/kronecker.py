@@ -8,7 +8,6 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from ..linalg.arrays import WORKSPACE, Array
-from ..linalg.differences import slopes
 from ..linalg.factor import Factor, Scaled
 from ..linalg.grouping import argsort, representatives
 from ..linalg.kronecker import Kronecker, Links, NoisyKronecker, Operator, along_axes
@@ -20,7 +19,7 @@ from .conditioning import Conditioned, Targets
 from .grid import Grid
 from .limits import CELL_COST, FEW_PARAMETERS, FIXED_COST, LARGE_GROUP
 from .parts import Parts
-from .pieces import Expansion, Piece, Request, Whole
+from .pieces import Expansion, Piece, Request, Whole, joined
 from .solver import Problem, Solver
 
 
@@ -132,25 +131,12 @@ class _ManyOnOneAxis(Whole):
 
     def differentiate(self, request: Request) -> Expansion:
         is_many = self.blocks.covariance.used[request.free]
-        if not is_many.any():
-            return super().differentiate(request)
-        many = replace(request, free=request.free[is_many])
-        if is_many.all():
-            return self._along_axis(many)
-        few = replace(request, free=request.free[~is_many])
-        first, second = self._along_axis(many), super().differentiate(few)
-        cross = slopes(
-            lambda theta: self._along_axis(replace(many, theta=theta, is_final=False)).gradient,
-            request.theta,
-            np.eye(len(request.theta))[few.free],
-            1e-4,
-        )
-        order = np.argsort(np.argsort(~is_many, kind="stable"))
-        return Expansion(
-            np.append(first.gradient, second.gradient)[order],
-            np.block([[first.hessian, cross.T], [cross, second.hessian]])[np.ix_(order, order)],
-            np.concatenate([first.slopes, second.slopes])[order],
-            first.is_newton,
+        return joined(
+            request,
+            is_many,
+            self._along_axis,
+            lambda own: self._along_axis(own).gradient,
+            super().differentiate,
         )
 
     def _along_axis(self, request: Request) -> Expansion:

@@ -2,6 +2,8 @@
 
 #: Beyond this many parameters, differencing the whole likelihood costs more than blocks' own derivatives.
 FEW_PARAMETERS = 4
+#: Beyond this many parameters in variance functions, their adjoint is quicker than differences.
+FEW_VARIANCE_PARAMETERS = 2
 #: Blocks up to this size are factored in stacks, at little more than the cost of reading their entries.
 SMALL_BLOCK = 64
 #: With fewer blocks than this, a stack saves no calls.

@@ -5,9 +5,11 @@ With s and d the sum and the difference of two neighbours, and t = (1 − ρ)/(1
 all sums, or differences, across equal gaps reduce to one triangle.
 """
 
+import math
 from abc import abstractmethod
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import Self
 
 import numpy as np
@@ -49,7 +51,7 @@ class MarkovPiece(Piece):
         rho, variance = kernel.form(self.leaf).neighbours(self.gaps), kernel.weight(self.term)
         if not variance > 0:
             raise LinAlgError("no variance")
-        return float(self.counts @ np.log1p(-rho * rho) + self.size * np.log(variance)), rho, variance
+        return float(self.counts @ np.log1p(-rho * rho) + self.size * math.log(variance)), rho, variance
 
     def triangle(self, theta: Array) -> tuple[float, Array]:
         if self.work > MANY_NUMBERS:
@@ -99,11 +101,11 @@ class _Pooled(MarkovPiece):
         line = solver.layout
         self.gaps, codes = line.distinct
         codes, firsts = np.where(line.starts, -1, codes), np.flatnonzero(line.starts)
-        members = [np.flatnonzero(codes == i) for i in range(len(self.gaps))]
+        members = [(codes == i).nonzero()[0] for i in range(len(self.gaps))]
         sums, differences = zip(*(_reduced(z, rows) for rows in members))
         parts = [*sums, *differences, _shortened(z.T.take(np.append(firsts, firsts - 1), axis=1).T)]
         self.counts, self.lengths = np.array([len(rows) for rows in members]), list(map(len, parts))
-        self.data = [np.vstack(parts)]
+        self.data = [np.concatenate(parts)]
 
     def rebased(self, basis: Array) -> Self:
         piece = super().rebased(basis)
@@ -112,9 +114,8 @@ class _Pooled(MarkovPiece):
 
     @cached_property
     def _grams(self) -> Array:
-        return np.array(
-            [(part.T @ part).ravel() for part in np.split(self.data[0], np.cumsum(self.lengths)[:-1])]
-        )
+        parts = (self.data[0][slice(*ends)] for ends in pairwise(accumulate(self.lengths, initial=0)))
+        return np.array([(part.T @ part).ravel() for part in parts])
 
     def _weights(self, theta: Array) -> tuple[float, Array]:
         logdet, rho, variance = self.at(theta)
@@ -131,7 +132,7 @@ class _Pooled(MarkovPiece):
 
     def squares(self, on_sums: Array, on_differences: Array) -> Array:
         q = self.data[0].shape[1]
-        return (np.hstack([on_sums, on_differences]) @ self._grams[:-1]).reshape(-1, q, q)
+        return (np.concatenate([on_sums, on_differences], axis=1) @ self._grams[:-1]).reshape(-1, q, q)
 
 
 class _Irregular(MarkovPiece):
@@ -201,7 +202,7 @@ def _reduced(z: Array, rows: Array) -> list[Array]:
         if roots[0] is not None and roots[1] is not None:
             return [roots[0], roots[1]]
     parts = [[_shortened(half.T) for half in part] for part in _halves(z, rows)]
-    return [_shortened(np.vstack(own)) for own in zip([z[:0]] * 2, *parts)]
+    return parts[0] if len(parts) == 1 else [_shortened(np.vstack(own)) for own in zip([z[:0]] * 2, *parts)]
 
 
 def _safe_root(gram: Array) -> Array | None:

@@ -13,9 +13,10 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ..linalg.arrays import Array, total
-from ..linalg.differences import differences
+from ..linalg.differences import differences, slopes
 from ..linalg.factor import Factor
 from ..linalg.grouping import argsort
+from ..linalg.latest import latest
 from ..linalg.lstsq import stacked, triangle
 from ..sigma.covariance import Covariance
 
@@ -42,6 +43,49 @@ class Expansion(NamedTuple):
     hessian: Array
     slopes: Array
     is_newton: bool = True
+
+    @classmethod
+    def averaged(cls, gradient: Array, information: Array, rows: Array) -> "Expansion":
+        """From the average information, and the residual's row of each dG."""
+        full = np.zeros((*rows.shape, rows.shape[1]))
+        full[:, -1] = rows
+        # Profiling β takes off twice this product, and average information wants it off once.
+        return cls(gradient, information + rows[:, :-1] @ rows[:, :-1].T, full, is_newton=False)
+
+
+def differenced(request: Request, gradient: Array, at: Callable[[Array], tuple[Array, Array]]) -> Expansion:
+    """From the exact gradient and G, in the request's basis, `at` any θ: 2k evaluations in place of k²."""
+    k, axes = len(request.free), np.eye(len(request.theta))[request.free]
+    changes = slopes(lambda theta: np.append(*at(theta)), request.theta, axes, 2e-4)
+    return Expansion(gradient, changes[:, :k], changes[:, k:].reshape(k, *request.basis.shape))
+
+
+def joined(
+    request: Request,
+    is_many: Array,
+    exact: Callable[[Request], Expansion],
+    gradient: Callable[[Request], Array],
+    other: Callable[[Request], Expansion],
+) -> Expansion:
+    """From `exact` derivatives in many parameters, their `gradient` alone, and `other` ones in the rest."""
+    if is_many.all() or not is_many.any():
+        return exact(request) if is_many.any() else other(request)
+    many, few = replace(request, free=request.free[is_many]), replace(request, free=request.free[~is_many])
+    first, second = exact(many), other(few)
+    cross = slopes(
+        lambda theta: gradient(replace(many, theta=theta, is_final=False)),
+        request.theta,
+        np.eye(len(request.theta))[few.free],
+        1e-4,
+        None if request.is_final else first.gradient,
+    )
+    order = np.argsort(np.argsort(~is_many, kind="stable"))
+    return Expansion(
+        np.append(first.gradient, second.gradient)[order],
+        np.block([[first.hessian, cross.T], [cross, second.hessian]])[np.ix_(order, order)],
+        np.concatenate([first.slopes, second.slopes])[order],
+        first.is_newton and second.is_newton,
+    )
 
 
 class Piece(ABC):
@@ -88,12 +132,12 @@ class Piece(ABC):
         if used.all():
             return self.differentiate(request)
         k, q = len(used), len(request.basis)
-        gradient, hessian, slopes = np.zeros(k), np.zeros((k, k)), np.zeros((k, q, q))
+        gradient, hessian, changes = np.zeros(k), np.zeros((k, k)), np.zeros((k, q, q))
         if not used.any():
-            return Expansion(gradient, hessian, slopes)
+            return Expansion(gradient, hessian, changes)
         own = self.differentiate(replace(request, free=request.free[used]))
-        gradient[used], hessian[np.ix_(used, used)], slopes[used] = own.gradient, own.hessian, own.slopes
-        return Expansion(gradient, hessian, slopes, own.is_newton)
+        gradient[used], hessian[np.ix_(used, used)], changes[used] = own.gradient, own.hessian, own.slopes
+        return Expansion(gradient, hessian, changes, own.is_newton)
 
     def rebased(self, basis: Array) -> Self:
         """The piece with Z · basis in place of Z."""
@@ -110,13 +154,13 @@ class Smooth(Piece):
     """A piece with few parameters and a fast evaluation, differentiated by central differences."""
 
     size: int
-    _last: tuple[bytes, Array, tuple[float, Array]] | None = None
 
     def moments(self, theta: Array) -> tuple[float, Array]:
-        last = self._last
-        if last is None or last[0] != theta.tobytes() or last[1] is not self.data[0]:
-            self._last = last = theta.tobytes(), self.data[0], super().moments(theta)
-        return last[2]
+        return self._moments(theta, self.data)
+
+    @latest
+    def _moments(self, theta: Array, data: list[Array]) -> tuple[float, Array]:
+        return super().moments(theta)
 
     def differentiate(self, request: Request) -> Expansion:
         basis, weights = request.basis, request.weights

@@ -15,6 +15,7 @@ from .conditioning import Conditioned, Targets
 from .limits import SMALL_MAP
 from .pieces import Piece, Smooth, Whole
 from .solver import Problem, Solver
+from .variances import with_variances
 
 #: A sparse factor has about this many entries for each area of the map, whichever of them have rows.
 ENTRIES_PER_AREA = 50
@@ -52,7 +53,8 @@ class OnMap(Solver):
     def pieces(self, z: Array) -> list[Piece]:
         if self.is_plain:
             return [_Condensed(self.covariance, self.term, z[np.argsort(self.area)])]
-        return [Whole(self.covariance, self.factor, z, ENTRIES_PER_AREA * self.areas)]
+        piece = Whole(self.covariance, self.factor, z, ENTRIES_PER_AREA * self.areas)
+        return [with_variances(piece, self.factor, self.rows, z)]
 
     def condition(self, targets: Targets) -> Conditioned:
         """A new row shares only its area's value with the old, so the field's posterior says it all."""

@@ -16,6 +16,7 @@ from ..sigma.forms.neighbors import Neighbors
 from ..sigma.rows import Table
 from .conditioning import Conditioned, Neighbourhood, Targets, condition_on
 from .pieces import Piece, Whole
+from .variances import with_variances
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,7 @@ class Solver(ABC):
 
     def pieces(self, z: Array) -> list[Piece]:
         """The rows of z, reduced as far as the forms allow."""
-        return [Whole(self.covariance, self.factor, z)]
+        return [with_variances(Whole(self.covariance, self.factor, z), self.factor, self.rows, z)]
 
     def condition(self, targets: Targets) -> Conditioned:
         """What the rows say of new ones."""

@@ -57,13 +57,16 @@ def test_balanced_components_match_the_analysis_of_variance(ratio):
 
 
 def test_kinship_takes_one_eigendecomposition(monkeypatch):
-    calls, eigh = [], scipy.linalg.eigh
+    calls, sizes, eigh, dpotrf = [], [], scipy.linalg.eigh, scipy.linalg.lapack.dpotrf
     monkeypatch.setattr(
         scipy.linalg, "eigh", lambda *args, **kwargs: calls.append(1) or eigh(*args, **kwargs)
     )
-    monkeypatch.setattr(scipy.linalg.lapack, "dpotrf", None)
+    monkeypatch.setattr(
+        scipy.linalg.lapack, "dpotrf", lambda a, **kwargs: sizes.append(len(a)) or dpotrf(a, **kwargs)
+    )
     assert gm.GLS.from_formula("y ~ x", frame(), STRUCTURES["kinship"]).fit().converged
     assert len(calls) == 1
+    assert max(sizes) == 3  # of [X y]'s cross-products, never of Σ
 
 
 def test_many_crossed_levels():

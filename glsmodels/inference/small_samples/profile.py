@@ -12,6 +12,7 @@ from ...estimation.fit import Fit
 from ...estimation.likelihood import deviance
 from ...linalg.arrays import Array
 from ...linalg.differences import slopes
+from ...linalg.latest import latest
 from ...sigma.naming import linked_report
 from ...sigma.parameters import Link
 from .nearby import Nearby
@@ -34,7 +35,6 @@ class Profile:
             np.where(np.isinf(space.lower), centre - REACH, space.lower)[self.axes], -np.inf
         )
         self.upper = np.append(np.where(space.upper > 100, centre + REACH, space.upper)[self.axes], np.inf)
-        self._last: tuple[bytes, tuple[float, float]] | None = None
         self.least, self.rss = self._evaluate(fit.theta)
         theta = self.nearby.inside(rise / 4 / max(space.at_edge(fit.theta).sum(), 1))
         self.start = np.append(theta[self.axes], np.log(self._evaluate(theta)[1] / self.rss))[: self.count]
@@ -49,16 +49,15 @@ class Profile:
         values, vectors = np.linalg.eigh(hessian)
         return vectors * np.sqrt(2 / np.maximum(abs(values), 1))
 
+    @latest
     def _evaluate(self, theta: Array) -> tuple[float, float]:
         """The deviance with the best scale, and the residual sum of squares."""
-        if self._last is None or self._last[0] != theta.tobytes():
-            likelihood, (logdet, root) = self.likelihood, self.nearby.regression(theta)
-            information, rss = 2 * np.log(root.diagonal()[:-1]).sum(), root[-1, -1] ** 2
-            value = deviance(
-                logdet, information * likelihood.is_restricted, rss, likelihood.df, likelihood.is_exact
-            )
-            self._last = theta.tobytes(), (value, rss)
-        return self._last[1]
+        likelihood, (logdet, root) = self.likelihood, self.nearby.regression(theta)
+        information, rss = (
+            2 * np.log(root.diagonal()[:-1]).sum() * likelihood.is_restricted,
+            root[-1, -1] ** 2,
+        )
+        return deviance(logdet, information, rss, likelihood.df, likelihood.is_exact), rss
 
     def _parts(self, point: Array) -> tuple[Array, float]:
         """θ, and the log of the scale over the fit's."""

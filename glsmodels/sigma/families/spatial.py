@@ -1,6 +1,8 @@
 """Correlation that falls with distance."""
 
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -9,6 +11,7 @@ from ...data.columns import Names, name_list
 from ...errors import DataError, OptionError, choose, require_whole
 from ...linalg.arrays import Array
 from ...linalg.grouping import argsort, group_spans
+from ...linalg.latest import latest
 from ...linalg.neighbors import nearest
 from ..forms.entries import Entries, Form
 from ..forms.neighbors import Neighbors
@@ -91,29 +94,33 @@ class Spatial(Correlation):
             require_whole("neighbors", self.neighbors, least=1)
 
     def form(self) -> Form:
+        correlation = _Correlation(self)
+        cov, slopes = partial(self._cov, correlation), partial(self._slopes, correlation)
         if self.neighbors:
-            return Neighbors(self.cov, self._slopes, count=self.neighbors, points=self._points)
-        return Entries(self.cov, self._slopes)
+            return Neighbors(cov, slopes, count=self.neighbors, points=self._points)
+        return Entries(cov, slopes)
 
-    def cov(self, a: Rows, b: Rows) -> Array:
-        correlation = KERNELS[self.kernel].value(self._in_ranges(a, b), *self._shape)
-        if self.nugget:
-            correlation *= 1 - self.nugget
-            np.copyto(correlation, 1.0, where=a.same(b))
-        return correlation
+    def _cov(self, correlation: Callable, a: Rows, b: Rows) -> Array:
+        if not self.nugget:
+            return correlation(a, b)
+        entries = correlation(a, b) * (1 - self.nugget)
+        np.copyto(entries, 1.0, where=a.same(b))
+        return entries
 
-    def _slopes(self, name: str, tangents: Array, a: Rows, b: Rows) -> Array | None:
-        kernel = KERNELS[self.kernel]
+    def _slopes(self, correlation: Callable, name: str, tangents: Array, a: Rows, b: Rows) -> Array | None:
+        if name == "smoothness":
+            return None
         if name == "nugget":
-            slope, factor = kernel.value(self._in_ranges(a, b), *self._shape), -1.0
-            np.copyto(slope, 0.0, where=a.same(b))
-            return np.multiply.outer(factor * tangents, slope)
-        stretch = None if name == "smoothness" else kernel.slope(self._in_ranges(a, b), *self._shape)
+            slopes = np.multiply.outer(-tangents, correlation(a, b))
+            np.copyto(slopes, 0.0, where=a.same(b))
+            return slopes
+        stretch = KERNELS[self.kernel].slope(self._in_ranges(a, b), correlation(a, b), *self._shape)
         if stretch is None:
             return None
         factor = 1 - (self.nugget or 0.0)
         if name == "range":
-            return np.multiply.outer(factor / self.range * tangents, stretch)
+            stretch *= factor / self.range * tangents[0]
+            return stretch[None]
         along, across = self._turned(*_offsets(a, b))
         stretch *= across / np.maximum(along * along + across * across, 1e-300)
         if name == "ratio":
@@ -237,6 +244,19 @@ class Spatial(Correlation):
         notes = {"Distance": "great circle, km"} if self.metric == "haversine" else {}
         notes |= {"Approximation": f"Vecchia, {self.neighbors} neighbors"} if self.neighbors else {}
         return Description("Spatial", notes)
+
+
+@dataclass
+class _Correlation:
+    """Without the nugget. One evaluation serves the entries and all their slopes."""
+
+    field: Spatial
+
+    @latest
+    def __call__(self, a: Rows, b: Rows) -> Array:
+        correlation = KERNELS[self.field.kernel].value(self.field._in_ranges(a, b), *self.field._shape)
+        correlation.flags.writeable = False
+        return correlation
 
 
 def _offsets(a: Rows, b: Rows) -> tuple[Array, Array]:
