@@ -1,15 +1,16 @@
 """A workload, the peers that it is raced against, and how they are run."""
 
+import inspect
 import shutil
 import subprocess
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from .measure import best_time
+from . import measure
 
 #: Prints the best time, then the coefficients, then their standard errors.
 SCRIPT = """
@@ -27,6 +28,14 @@ while (sum(times) < 1.5 && length(times) < 200) {{
   times <- c(times, as.numeric(Sys.time() - start, units = "secs"))
 }}
 cat("\\n", format(c(min(times), table[, 1], table[, 2]), digits = 15), "\\n")
+"""
+OWN_SCRIPT = """
+import numpy as np, pandas as pd
+from measure import best_time
+{setup}
+d = pd.read_csv("data.csv", float_precision="round_trip")
+time, rows = best_time(lambda: {call})
+print(time, *np.ravel(rows))
 """
 
 
@@ -53,22 +62,38 @@ def in_r(packages, call, setup=""):
     """A peer whose `call` gives columns of coefficients and standard errors from the frame `d`."""
 
     def run(workload):
-        if not shutil.which("Rscript"):
-            raise Absent("R is not installed")
-        with tempfile.TemporaryDirectory() as folder:
-            workload.data.to_csv(Path(folder, "data.csv"), index=False)
-            script = SCRIPT.format(packages=packages, setup=setup, call=call)
-            for file, text in (workload.extras | {"peer.R": script}).items():
-                Path(folder, file).write_text(text)
-            done = subprocess.run(["Rscript", "peer.R"], capture_output=True, text=True, cwd=folder)
-        if done.returncode == 3:
-            raise Absent(f"{packages} is not installed")
-        if done.returncode:
-            raise RuntimeError(done.stderr)
-        time, *values = map(float, done.stdout.splitlines()[-1].replace("NA", "nan").split())
-        return time, np.reshape(values, (2, -1))
+        return _in_process(["Rscript"], SCRIPT.format(packages=packages, setup=setup, call=call), workload)
 
     return run
+
+
+def in_own_environment(package, setup, call):
+    """A Python peer that needs other versions of our libraries. Its `call` gives the two rows."""
+
+    def run(workload):
+        script = OWN_SCRIPT.format(setup=setup, call=call)
+        workload = replace(workload, extras={"measure.py": inspect.getsource(measure)})
+        return _in_process(
+            ["uv", "run", "--no-project", "--isolated", "--with", package, "python"], script, workload
+        )
+
+    return run
+
+
+def _in_process(command, script, workload):
+    if not shutil.which(command[0]):
+        raise Absent(f"{command[0]} is not on the path")
+    with tempfile.TemporaryDirectory() as folder:
+        workload.data.to_csv(Path(folder, "data.csv"), index=False)
+        for file, text in (workload.extras | {"peer": script}).items():
+            Path(folder, file).write_text(text)
+        done = subprocess.run([*command, "peer"], capture_output=True, text=True, cwd=folder)
+    if done.returncode == 3:
+        raise Absent("its package is not installed")
+    if done.returncode:
+        raise RuntimeError(done.stderr)
+    time, *values = map(float, done.stdout.splitlines()[-1].replace("NA", "nan").split())
+    return time, np.reshape(values, (2, -1))
 
 
 def in_python(function):
@@ -76,7 +101,7 @@ def in_python(function):
 
     def run(workload):
         try:
-            return best_time(lambda: function(workload), budget=1.5)
+            return measure.best_time(lambda: function(workload), budget=1.5)
         except ModuleNotFoundError as error:
             raise Absent(f"{error.name} is not installed") from error
 

@@ -110,7 +110,7 @@ def run(name, data, formula, sigma, steps):
     for method, call in METHODS.items():
         try:
             steps.append((timed(call, fit, data[:: max(len(data) // 1000, 1)])[0], name, shape, method))
-        except (gm.OptionError, gm.SigmaError, gm.LimitError):  # such as clusters in a single series
+        except gm.OptionError, gm.SigmaError, gm.LimitError:  # such as clusters in a single series
             continue
     return f"{seconds(elapsed)} / {seconds(from_arrays)}"
 

@@ -52,7 +52,7 @@ def load(path: str | os.PathLike, functions: Mapping[str, Any] | Iterable[Any] |
     description, arrays = archive.read(path)
     try:
         return _restore(description, Reader(arrays, given))
-    except (StorageError, LimitError):
+    except StorageError, LimitError:
         raise
     except Exception as error:  # its checksum holds, so another program wrote it
         raise StorageError(f"{path} does not describe a fit: {type(error).__name__}: {error}") from error

@@ -6,7 +6,7 @@ import pandas as pd
 import glsmodels as gm
 
 from .. import workloads as w
-from ..race import Race, answers, in_python, in_r
+from ..race import Race, answers, in_own_environment, in_python, in_r
 
 
 def with_factors(random, **factors):
@@ -65,17 +65,16 @@ def linearmodels(workload):
     return np.array([fit.params, fit.std_errors])
 
 
-@in_python
-def pyfixest(workload):
-    from pyfixest import feols
-
-    fit = feols(workload.formula, workload.data, vcov="iid", fixef_rm="none")
-    return np.array([fit.coef(), fit.se()])
-
-
 def absorbing(factors):
-    call = f"wald(feols({w.FORMULA} | {factors}, d, vcov = 'iid', fixef.rm = 'none', nthreads = 2))"
-    return {"fixest": in_r("fixest", call), "pyfixest": pyfixest}
+    formula = f"{w.FORMULA} | {factors}"
+    return {
+        "fixest": in_r("fixest", f"wald(feols({formula}, d, vcov = 'iid', fixef.rm = 'none', nthreads = 2))"),
+        "pyfixest": in_own_environment(  # its numba needs an older NumPy
+            "pyfixest",
+            "from pyfixest import feols",
+            f"[(fit := feols('{formula}', d, vcov='iid', fixef_rm='none')).coef(), fit.se()]",
+        ),
+    }
 
 
 CASES = [

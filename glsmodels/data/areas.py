@@ -37,7 +37,7 @@ class Areas:
         """The number of areas that have no neighbour."""
         return int((np.diff(self.weights.indptr) == 0).sum())
 
-    def sorted(self) -> "Areas":
+    def sorted(self) -> Areas:
         """The same map in the order of its labels, so that nothing depends on how it was listed."""
         if not self.is_labelled:
             return self
@@ -156,7 +156,7 @@ def _from_lists(neighbors: Mapping | pd.Series) -> tuple[Sparse | None, pd.Index
             f"neighbors names {listing(named[columns < 0].unique())} as a neighbour, but not as an area. "
             "Give every area its own entry, whether or not it has data."
         )
-    weights = np.fromiter(chain.from_iterable(own.values() for own in lists), float)
+    weights = np.fromiter((*own.values() for own in lists), float)
     starts = np.cumsum([0, *map(len, lists)])
     return scipy.sparse.csr_array((weights, columns, starts), shape=(len(labels),) * 2), labels
 

@@ -64,7 +64,7 @@ def exactly(function: Callable[..., Any], values: Sequence[Any], kinds: str = "i
     present = {_kind(value) for value in values}
     try:
         result = function(*values)
-    except (ArithmeticError, AttributeError, TypeError, ValueError):
+    except ArithmeticError, AttributeError, TypeError, ValueError:
         if present & set("iuO"):  # such as an integer to a negative power
             with suppress(Exception):
                 return function(*(widened(value, "iuO") for value in values))

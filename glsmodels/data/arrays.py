@@ -80,7 +80,7 @@ class ArrayDesign(Design):
         absorbed: dict[Group, Column],
         is_labelled: bool,
         is_named: bool,
-    ) -> "ArrayDesign":
+    ) -> ArrayDesign:
         """The design whose values lie in the rows of the mask `kept`, and are missing in the others."""
         design = cls.__new__(cls)
         design.data, design.is_labelled, design._named = data, is_labelled, is_named

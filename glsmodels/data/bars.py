@@ -10,7 +10,7 @@ import patsy
 from ..errors import FormulaError
 
 #: The columns whose combinations are the levels of a factor.
-Group = tuple[str, ...]
+type Group = tuple[str, ...]
 
 _TOKEN = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|\|\||[|()\[\]{}]""")
 _NAME = re.compile(r"""(C\()?(?:(?P<plain>[^\W\d]\w*)|Q\((?P<mark>['"])(?P<quoted>.*)(?P=mark)\))(?(1)\))""")
@@ -83,7 +83,7 @@ def _marks(text: str) -> Iterator[tuple[re.Match, int]]:
 def split_at_bars(text: str) -> list[str]:
     """The text before the first bar outside brackets, then each bar and the text after it."""
     bars = [mark.span() for mark, depth in _marks(text) if mark[0][0] == "|" and not depth]
-    cuts = [0, *(cut for span in bars for cut in span), len(text)]
+    cuts = [0, *(*span for span in bars), len(text)]
     return [text[start:stop] for start, stop in pairwise(cuts)]
 
 

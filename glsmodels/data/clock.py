@@ -37,7 +37,7 @@ class Clock:
     cycle: int = 0
 
     @classmethod
-    def learn(cls, column: Column, groups: Array, step: Any) -> "Clock":
+    def learn(cls, column: Column, groups: Array, step: Any) -> Clock:
         """Find the unit and, unless it is given, the common step."""
         column = true_times(column)
         if column.levels is not None:
@@ -228,7 +228,7 @@ def _are_planned(times: Array, groups: Array, rows: Array) -> bool:
     """Whether the rows' times belong to a short schedule that most groups keep."""
     visit = renumber(times - group_minima(groups, times)[groups])
     attendance = np.bincount(visit)
-    return len(attendance) <= _MOST_PLANNED and attendance[visit[rows]].max() > max(attendance[0] / 2, 1)
+    return len(attendance) <= _MOST_PLANNED and int(attendance[visit[rows]].max()) > max(attendance[0] / 2, 1)
 
 
 def _refuse_stray_weekends(column: Column) -> None:

@@ -48,13 +48,13 @@ class Coding:
     #: Whether factors are coded beside an intercept that has no column, since it is absorbed.
     implies_intercept: bool = False
 
-    def only(self, term: Term) -> tuple[slice, "Coding"]:
+    def only(self, term: Term) -> tuple[slice, Coding]:
         """Where a term's columns are, and their coding on their own."""
         blocks = [block for block in self.blocks if block.term == term]
         start, stop = (blocks[0].columns.start, blocks[-1].columns.stop) if blocks else (0, 0)
         return slice(start, stop), Coding(self.names[start:stop], _moved(blocks, start))
 
-    def without_intercept(self) -> "Coding":
+    def without_intercept(self) -> Coding:
         """The same columns but for the first, which is the intercept."""
         return Coding(self.names[1:], _moved(self.blocks[1:], 1), implies_intercept=True)
 

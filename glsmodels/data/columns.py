@@ -13,8 +13,8 @@ from ..linalg.arrays import Array
 from ..linalg.grouping import renumber, representatives
 from .spelling import refuse_lookalikes, refuse_misspellings
 
-Kind = Literal["float", "int", "bool", "text", "category", "ordered", "date"]
-Names = Hashable | Sequence[Hashable]
+type Kind = Literal["float", "int", "bool", "text", "category", "ordered", "date"]
+type Names = Hashable | Sequence[Hashable]
 
 #: Floats hold every whole number up to this.
 EXACT_FLOAT = 2**53
@@ -41,7 +41,7 @@ class Column:
     def __len__(self) -> int:
         return len(self.values)
 
-    def __getitem__(self, rows: Array | slice) -> "Column":
+    def __getitem__(self, rows: Array | slice) -> Column:
         missing = None if self.missing is None else if_any(self.missing[rows])
         original = None if self.original is None else self.original[rows]
         return Column(self.name, self.kind, self.values[rows], self.levels, missing, original, self.precision)
@@ -72,7 +72,7 @@ class Column:
             return renumber(self.values.asi8)
         return renumber(self.values) if self.original is None else pd.factorize(self.original, sort=True)[0]
 
-    def as_levels(self) -> "Column":
+    def as_levels(self) -> Column:
         """The values as categories, which the column remembers when rows are dropped."""
         if self.levels is not None:
             return self
@@ -82,7 +82,7 @@ class Column:
         levels = self[known][representatives(codes[known])].labels() if codes.max(initial=-1) >= 0 else []
         return Column(self.name, "category", codes, pd.Index(levels), self.missing)
 
-    def distinct(self) -> "Column":
+    def distinct(self) -> Column:
         """One row for each value, in their order."""
         return self[representatives(self.codes())]
 
@@ -114,7 +114,7 @@ class Column:
             )
         return positions
 
-    def like(self, fitted: "Column | None") -> "Column":
+    def like(self, fitted: Column | None) -> Column:
         """New rows with the categories, or as the booleans, that the fit had."""
         known = slice(None) if self.missing is None else ~self.missing
         if fitted is None or not len(self[known]):
@@ -127,7 +127,7 @@ class Column:
             return replace(fitted, values=self.values == 1, missing=self.missing)
         return self
 
-    def followed_by(self, other: "Column") -> "Column":
+    def followed_by(self, other: Column) -> Column:
         """The rows of two complete columns."""
         if self.levels is not None:
             positions = other.find_in(self.levels).copy()

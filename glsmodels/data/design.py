@@ -55,7 +55,7 @@ class Design(Variables):
         self._counted: dict[str, Column] = {}
 
     @classmethod
-    def of_terms(cls, text: str, data: pd.DataFrame, namespace: Mapping[str, Any]) -> "Design":
+    def of_terms(cls, text: str, data: pd.DataFrame, namespace: Mapping[str, Any]) -> Design:
         """The design of a right-hand side alone, such as ``1 + x``. Its matrix has no response."""
         return cls(parse_terms(text, data.columns), data, namespace)
 
@@ -66,7 +66,7 @@ class Design(Variables):
     @property
     def factors(self) -> list[str]:
         """The expressions on the right-hand side."""
-        return list(dict.fromkeys(code for term in self.terms for code in term))
+        return list(dict.fromkeys(*term for term in self.terms))
 
     @cached_property
     def response_lags(self) -> dict[int, int | None]:

@@ -80,7 +80,7 @@ def inputs(node: Expression, known: Mapping[str, Any]) -> tuple[str, ...]:
     """The columns, among those `known`, from which a node is computed."""
     if node.role != "function" and node.key in known:
         return (node.key,)
-    return tuple(dict.fromkeys(name for part in node.parts for name in inputs(part, known)))
+    return tuple(dict.fromkeys(*inputs(part, known) for part in node.parts))
 
 
 class Study:
@@ -132,7 +132,7 @@ class Study:
         node = evaluator.expression
         is_own = not evaluator.is_harmless(node)
         # With a test of x's gaps among its parts, it deals with them itself: np.where(np.isnan(x), 0, x).
-        handled = set(names) & {name for part in names for name in self._handled.get(part, ())}
+        handled = set(names) & {*self._handled.get(part, ()) for part in names}
         may_be_ordered = is_own or any(part.code in self._moved for part in node.parts)
         if not (handled or may_be_ordered):
             return None

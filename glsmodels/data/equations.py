@@ -61,7 +61,7 @@ class SystemDesign:
                 uses[slice(None) if selection.kept is None else selection.kept] += 1
             common = [Selection.of(d, structures, frame, uses == len(own), missing) for d in self.designs]
         dropped = len(own[0].index) + own[0].dropped - len(common[0].index)
-        incomplete = list(dict.fromkeys(name for selection in own for name in selection.incomplete))
+        incomplete = list(dict.fromkeys(*selection.incomplete for selection in own))
         return [replace(s, dropped=dropped, incomplete=incomplete, wanted=own[0].wanted) for s in common]
 
     def table(self, selections: list[Selection]) -> tuple[Array, list[Array]]:

@@ -46,7 +46,7 @@ class Evaluator:
     memory: dict[str, Any] = field(default_factory=dict)
     pending: dict[str, Any] | None = None
 
-    def of(self, node: Expression) -> "Evaluator":
+    def of(self, node: Expression) -> Evaluator:
         """An evaluator of one of its nodes, which has learnt nothing."""
         return Evaluator(node, self.constants, self.functions)
 
@@ -62,7 +62,7 @@ class Evaluator:
         try:
             with np.errstate(all="ignore"):
                 return self._value(self.expression, columns, index)
-        except (GLSError, _Memorized):
+        except GLSError, _Memorized:
             raise
         except NotImplementedError as error:  # patsy's way to say this
             raise FormulaError(

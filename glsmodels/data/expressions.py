@@ -10,7 +10,7 @@ from typing import Any, Literal
 from ..errors import FormulaError
 from .arithmetic import as_number, exactly
 
-Role = Literal[
+type Role = Literal[
     "variable", "function", "call", "method", "arithmetic", "comparison", "subscript", "scope", "other"
 ]
 
@@ -33,7 +33,7 @@ class Expression:
     code: str
     role: Role
     name: str = ""
-    parts: tuple["Expression", ...] = ()
+    parts: tuple[Expression, ...] = ()
     apply: Callable[..., Any] = tuple
 
     @property
@@ -46,7 +46,7 @@ class Expression:
         """The name under which a column may hold its value."""
         return self.name if self.role == "variable" else self.code
 
-    def walk(self) -> Iterator["Expression"]:
+    def walk(self) -> Iterator[Expression]:
         """Every node, each after its parts."""
         for part in self.parts:
             yield from part.walk()
@@ -66,7 +66,7 @@ class Expression:
         nodes = list(ast.walk(ast.parse(self.code, mode="eval")))
         tables = [n.value for n in nodes if isinstance(n, ast.keyword) and n.arg in _SETTINGS]
         tables += [n.value for n in nodes if isinstance(n, ast.Subscript) and _is_lookup(n)]
-        return frozenset(name for table in tables for name in _names(table))
+        return frozenset(*_names(table) for table in tables)
 
     @property
     def is_plain_category(self) -> bool:
@@ -164,7 +164,7 @@ class _Scope(ast.NodeTransformer):
         self.parts: list[Expression] = []
 
     def _within(self, node: Any, binders: list[ast.AST]) -> Any:
-        outer, nodes = self.bound, [part for binder in binders for part in ast.walk(binder)]
+        outer, nodes = self.bound, [*ast.walk(binder) for binder in binders]
         self.bound = outer | {n.arg for n in nodes if isinstance(n, ast.arg)}
         self.bound |= {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
         self.generic_visit(node)

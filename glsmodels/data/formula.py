@@ -16,7 +16,7 @@ from ..errors import FormulaError
 from .bars import Group, RandomTerm, split_bars
 from .expressions import Expression, compile_expression
 
-Term = tuple[str, ...]
+type Term = tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ def _terms(node: Any) -> tuple[Term, ...]:
 
 
 def _expressions(terms: Iterable[Term]) -> tuple[Expression, ...]:
-    return tuple(map(compile_expression, dict.fromkeys(code for term in terms for code in term)))
+    return tuple(map(compile_expression, dict.fromkeys(*term for term in terms)))
 
 
 def _shallow(node: Any) -> Any:

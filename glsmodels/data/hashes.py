@@ -76,7 +76,7 @@ class Fingerprint:
     moments: Array
 
     @classmethod
-    def of(cls, frame: pd.DataFrame) -> "Fingerprint":
+    def of(cls, frame: pd.DataFrame) -> Fingerprint:
         hashes, floats = np.ones(len(frame), np.uint64), []
         for _, values in frame.items():
             if pd.api.types.is_float_dtype(values.dtype):
@@ -89,7 +89,7 @@ class Fingerprint:
         moments = [(x @ x, x @ before, x @ weights) for x, before in zip(floats, [weights, *floats])]
         return cls(int(hashes.sum()), np.array([(weights @ weights, 0, 0), *moments]))
 
-    def require_like(self, other: "Fingerprint") -> None:
+    def require_like(self, other: Fingerprint) -> None:
         size = np.sqrt(self.moments[:, :1])
         noise = 1e-11 * size * np.hstack([size, np.roll(size, 1), size[:1].repeat(len(size), axis=0)])
         is_same = self.exact == other.exact and self.moments.shape == other.moments.shape

@@ -29,7 +29,7 @@ class KeptFrame(pd.DataFrame):
     is_whole = True
 
     @classmethod
-    def of(cls, data: pd.DataFrame, expected: int = 0) -> "KeptFrame":
+    def of(cls, data: pd.DataFrame, expected: int = 0) -> KeptFrame:
         """A frame with nothing in use yet; or the same one, while a model is being read from it.
 
         At least `expected` columns are about to be read.
@@ -45,14 +45,14 @@ class KeptFrame(pd.DataFrame):
         return frame if has_labels(data) else unlabelled(frame)
 
     @classmethod
-    def holding(cls, copies: dict[Hashable, Column], index: pd.Index, is_labelled: bool) -> "KeptFrame":
+    def holding(cls, copies: dict[Hashable, Column], index: pd.Index, is_labelled: bool) -> KeptFrame:
         """A frame of these columns alone."""
         frame = cls.of(pd.DataFrame(_series(copies, index), index, copy=False))
         frame.copies, frame.is_whole = copies, False
         return frame if is_labelled else unlabelled(frame)
 
     @contextmanager
-    def keeping(self) -> Iterator["KeptFrame"]:
+    def keeping(self) -> Iterator[KeptFrame]:
         """Count the columns that are read meanwhile as in use."""
         before, self.is_keeping = self.is_keeping, True
         try:

@@ -53,7 +53,7 @@ def sigma_orderings(structures: Iterable[Any]) -> list[Ordering]:
     series, timed, grouped = [], [], []
     for structure in structures:
         roles = structure.roles()
-        group = tuple(name for role in ("by", "group") if role in roles for name in name_list(roles[role]))
+        group = tuple(*name_list(roles[role]) for role in ("by", "group") if role in roles)
         ordering = Ordering(
             roles.get("time"), group, getattr(structure, "step", None), hasattr(structure, "step")
         )
@@ -100,7 +100,7 @@ class Lag:
     @classmethod
     def of(
         cls, call: Evaluator, inputs: tuple[str, ...], data: pd.DataFrame, defaults: list[Ordering] | None
-    ) -> "Lag":
+    ) -> Lag:
         """Read a call's arguments. `defaults` is None if the model has groups that may be meant."""
         node = call.expression
         values = [part.bare if part.bare not in call.constants else None for part in node.parts[2:]]
@@ -142,7 +142,7 @@ class Lag:
                 "x.shift(1) for the row above."
             )
 
-    def learn(self, fitted: Rows) -> "Lag":
+    def learn(self, fitted: Rows) -> Lag:
         """A copy that knows the unit of time."""
         if self.ordering.time is None:
             return self

@@ -119,7 +119,8 @@ def _lengths(words: Array) -> Array:
 
 def _flatten(root: Any) -> Tree:
     """Walk with a stack, as Biopython's own walks recurse."""
-    nodes, stack = [], [(root, 0)]
+    nodes: list[tuple] = []
+    stack = [(root, 0)]
     while stack:
         clade, parent = stack.pop()
         stack += [(child, len(nodes)) for child in clade.clades[::-1]]

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from operator import methodcaller
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,8 +12,6 @@ import pandas as pd
 from ..errors import LimitError, import_extra
 from ..linalg.arrays import Array
 from .hashes import Fingerprint, group_hashes, key_types, require_one_type
-
-T = TypeVar("T")
 
 SUBSET, POSITION, GROUP = "__subset", "__position", "__group"
 
@@ -79,15 +77,15 @@ class Parts:
     def __len__(self) -> int:
         return len(self._tasks)
 
-    def lazily(self, function: Callable) -> "Parts":
+    def lazily(self, function: Callable) -> Parts:
         shared = _dask().delayed(function, pure=False)
         return Parts([shared(task) for task in self.tasks])
 
-    def map(self, function: Callable[[Any], T | None]) -> list[T]:
+    def map[T](self, function: Callable[[Any], T | None]) -> list[T]:
         """The function's values that are not None."""
         return [value for value in _dask().compute(*self.lazily(function).tasks) if value is not None]
 
-    def persisted(self) -> "Parts":
+    def persisted(self) -> Parts:
         """The same values, kept in the workers' memory or spilled to their disks."""
         return Parts(_dask().persist(*self.tasks))
 
@@ -117,21 +115,21 @@ class Source(Parts):
     def tasks(self) -> list[Any]:
         return [_task(partial(_checked, own), task) for own, task in zip(self._prints, self._tasks)]
 
-    def map(self, function: Callable[[Any], T | None]) -> list[T]:
+    def map[T](self, function: Callable[[Any], T | None]) -> list[T]:
         return self._visit(function, slice(None))
 
-    def one_by_one(self, function: Callable[[Any], T | None]) -> Iterator[T]:
+    def one_by_one[T](self, function: Callable[[Any], T | None]) -> Iterator[T]:
         """As `map`, with one partition in memory at a time."""
         for i in range(len(self)):
             yield from self._visit(function, slice(i, i + 1))
 
-    def _visit(self, function: Callable[[Any], T | None], some: slice) -> list[T]:
+    def _visit[T](self, function: Callable[[Any], T | None], some: slice) -> list[T]:
         pairs = zip(self._prints[some], self._tasks[some])
         shared = _dask().delayed(partial(_noted, function), pure=False)
         values, self._prints[some] = zip(*_dask().compute(*(shared(own, task) for own, task in pairs)))
         return [value for value in values if value is not None]
 
-    def including(self, names: Sequence[Any]) -> "Source":
+    def including(self, names: Sequence[Any]) -> Source:
         """With further columns, which must exist."""
         if all(isinstance(name, str) and name in self.schema for name in names):
             return self
@@ -161,7 +159,9 @@ def _checked(expected: Fingerprint | None, frame: pd.DataFrame) -> pd.DataFrame:
     return frame
 
 
-def _noted(function: Callable[[Any], T], expected: Fingerprint | None, frame: Any) -> tuple[T, Fingerprint]:
+def _noted[T](
+    function: Callable[[Any], T], expected: Fingerprint | None, frame: Any
+) -> tuple[T, Fingerprint]:
     return function(_checked(expected, frame)), expected or Fingerprint.of(frame)
 
 

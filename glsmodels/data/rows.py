@@ -11,7 +11,7 @@ from ..errors import FormulaError
 from ..linalg.arrays import Array
 from .columns import Column, any_missing, clean, if_any
 
-Columns = Mapping[str, Column]
+type Columns = Mapping[str, Column]
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Rows:
         """The rows that lack a value."""
         return any_missing(self.columns.values(), len(self.index))
 
-    def take(self, rows: Array | slice) -> "Rows":
+    def take(self, rows: Array | slice) -> Rows:
         return Rows({name: column[rows] for name, column in self.columns.items()}, self.index[rows])
 
 

@@ -15,7 +15,7 @@ from .frames import align
 from .kept import KeptFrame
 
 #: The columns that a structure reads, by the field that names them.
-Sources = Mapping[str, Column]
+type Sources = Mapping[str, Column]
 
 
 class Reader(Protocol):
@@ -44,14 +44,14 @@ class Selection:
     @classmethod
     def of(
         cls, design: Design, structures: Sequence[Reader], data: pd.DataFrame, subset: Any, missing: str
-    ) -> "Selection":
+    ) -> Selection:
         with KeptFrame.of(data, len(design.variables)).keeping() as frame:
             variables = design.read(frame, structures=structures)
             for structure in structures:
                 if isinstance(terms := getattr(structure, "design", None), Design):
                     terms.study(frame, structures)  # the lags in a random term follow Σ too
             columns = [structure.sources(frame) for structure in structures]
-        every = [*variables.values(), *(column for own in columns for column in own.values())]
+        every = [*variables.values(), *(*own.values() for own in columns)]
         gappy = [column for column in every if column.missing is not None]
         if subset is None and not gappy:
             return cls(variables, list(columns), frame.index, None, 0, [], frame)

@@ -53,7 +53,7 @@ class Tree:
             )
         return tips[found]
 
-    def around(self, tips: Array) -> "Tree":
+    def around(self, tips: Array) -> Tree:
         """The tree rooted at the common ancestor of `tips`, with children in the order of their first one.
 
         Among these tips it is the pruned tree, however its nodes were rotated. The rest stays, to be

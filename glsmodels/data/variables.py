@@ -72,7 +72,7 @@ class Variables:
     def inputs(self, factors: Iterable[str]) -> list[str]:
         """The variables from which the factors are coded."""
         known = dict.fromkeys([*self.variables, *self.early])
-        used = {name for code in factors for name in inputs(self.evaluators[code].expression, known)}
+        used = {*inputs(self.evaluators[code].expression, known) for code in factors}
         return [name for name in known if name in used]
 
     @property

@@ -22,7 +22,7 @@ class Wide:
     index: pd.Index | None = None
 
     @classmethod
-    def of(cls, columns: Any, data: pd.DataFrame) -> "Wide":
+    def of(cls, columns: Any, data: pd.DataFrame) -> Wide:
         """From a matrix, a frame, a vector, or the names of columns of the data."""
         columns = [columns] if isinstance(columns, str) else columns
         if isinstance(columns, list | tuple | pd.Index) and all(isinstance(name, str) for name in columns):

@@ -67,7 +67,7 @@ class Share:
     def triangle(self, theta: Array | None, table: Array) -> Array:
         return self.dummies.triangle(self.z, table, self.metric(theta))
 
-    def gradient(self, request: Request, absorbed: "Absorbed", is_restricted: bool) -> Array:
+    def gradient(self, request: Request, absorbed: Absorbed, is_restricted: bool) -> Array:
         """That of the request's sum, from the solver's own derivatives.
 
         A table at its optimum may be held fixed. And log|DᵀV⁻¹D| changes as the squares of orthonormal
@@ -83,7 +83,7 @@ class Share:
         own = replace(request, basis=np.eye(len(weights)), weights=weights, is_final=False)
         return total(piece.expand(own).gradient for piece in self.sample.solver.pieces(z))
 
-    def rebased(self, basis: Array) -> "Share":
+    def rebased(self, basis: Array) -> Share:
         share = copy.copy(self)
         share.z = (basis.T @ self.z.T).T
         return share
@@ -177,7 +177,7 @@ class Absorbing(Smooth):
         changes = slopes(gradient_and_gram, request.theta, axes, centre=None if request.is_final else centre)
         return Expansion(centre[:k], changes[:, :k], changes[:, k:].reshape(k, q, q))
 
-    def rebased(self, basis: Array) -> "Absorbing":
+    def rebased(self, basis: Array) -> Absorbing:
         piece = super().rebased(basis)
         piece.shares = self.shares.rebased(basis)
         return piece

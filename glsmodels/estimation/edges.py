@@ -50,7 +50,7 @@ class Surface:
         theta[i] = value
         return self.at(theta)
 
-    def holding(self, held: Array, theta: Array) -> "Surface":
+    def holding(self, held: Array, theta: Array) -> Surface:
         """The part of the space in which the `held` parameters stay as they are in θ."""
         space = self.space
         lower, upper = np.where(held, theta, space.lower), np.where(held, theta, space.upper)

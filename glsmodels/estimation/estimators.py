@@ -6,7 +6,6 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain
 from operator import methodcaller
-from typing import TypeVar
 
 import numpy as np
 from numpy.linalg import LinAlgError
@@ -30,14 +29,12 @@ from .search import best_optimum
 from .stacked import Stacked
 from .starts import guess
 
-T = TypeVar("T")
-
 MOST_ROUNDS = 200
 #: A variance that follows the fitted values has settled when they move less than this, in standard errors.
 SETTLED = 1e-7
 
 #: Finds θ from a likelihood, rows that show its residuals, their coefficients, and perhaps a start.
-Search = Callable[[Likelihood, Sample, Array, Array | None], Point]
+type Search = Callable[[Likelihood, Sample, Array, Array | None], Point]
 
 _REMEDY = (
     "Check the matrix for rows that repeat others, add a small variance with + Identity(), or, if it is "
@@ -214,7 +211,7 @@ def _least_squares(data: Dataset, mean: Mean, method: str, theta: Array) -> Fit:
     return Fit(data, mean, method, theta, solution, sum(logdets))
 
 
-def _at_start(data: Dataset, solve: Callable[[Array], T]) -> tuple[Array, T]:
+def _at_start[T](data: Dataset, solve: Callable[[Array], T]) -> tuple[Array, T]:
     """θ and a solution, at the default start or, if V is not positive definite there, at a grid's corner."""
     space = data.covariance.space
     corners = (

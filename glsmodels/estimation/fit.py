@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,7 +25,6 @@ from .sample import Dataset, Sample
 
 __all__ = ["Fit", "FittedRows"]
 
-T = TypeVar("T")
 
 NO_INFORMATION = (
     "The likelihood's curvature cannot be found at the estimate, which is beside a singular Σ. Tests treat "
@@ -197,12 +196,12 @@ class Fit:
         """All rows under the fit, for a purpose that needs them in memory."""
         return self.on(self.data.whole(purpose))
 
-    def _bind(self, function: Callable[[FittedRows], T], data: Dataset) -> Callable[[Sample], T]:
+    def _bind[T](self, function: Callable[[FittedRows], T], data: Dataset) -> Callable[[Sample], T]:
         if data is self.data.head:
             return lambda _: function(self._local)
         return partial(_on_sample, function, self._view)
 
-    def map(self, function: Callable[[FittedRows], T], data: Dataset | None = None) -> list[T]:
+    def map[T](self, function: Callable[[FittedRows], T], data: Dataset | None = None) -> list[T]:
         """The function's value on each sample of the data, or of a rearrangement of them."""
         data = data or self.data
         return data.map(self._bind(function, data))
@@ -222,7 +221,7 @@ def _gram_slopes(free: Array, rows: FittedRows) -> Array:
     )
 
 
-def _on_sample(
+def _on_sample[T](
     function: Callable[[FittedRows], T], view: Callable[[Sample], FittedRows], sample: Sample
 ) -> T:
     return function(view(sample))

@@ -25,7 +25,7 @@ class Pool:
     def map(self, function: Callable[[Piece], Any]) -> list[Any]:
         return [function(piece) for piece in self.pieces]
 
-    def rebased(self, basis: Array) -> "Pool":
+    def rebased(self, basis: Array) -> Pool:
         return Pool([piece.rebased(basis) for piece in self.pieces])
 
     def triangle(self, theta: Array) -> tuple[float, Array]:

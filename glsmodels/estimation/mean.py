@@ -22,7 +22,7 @@ from .factors import Factors
 from .sample import Dataset, Sample
 
 #: R and q in Rβ = q.
-Constraints = tuple[Array, Array]
+type Constraints = tuple[Array, Array]
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Mean:
     logdet: float = 0.0
 
     @classmethod
-    def of(cls, data: Dataset, constraints: Constraints | None = None) -> "Mean":
+    def of(cls, data: Dataset, constraints: Constraints | None = None) -> Mean:
         factors = Factors(data) if data.head.absorbed else None
         exact = data.map(_exact_rows) if data.head.may_be_singular else []
         nullity = sum(len(rows.labels) for rows in exact)
@@ -118,7 +118,7 @@ class Fitted:
     factors: Factors | None
 
     @classmethod
-    def of(cls, solution: Solution, absorbed: Absorbed | None) -> "Fitted":
+    def of(cls, solution: Solution, absorbed: Absorbed | None) -> Fitted:
         if absorbed is None:
             return cls(solution.coefficients, np.zeros(0), None)
         return cls(solution.coefficients, absorbed.effects(solution.coefficients), absorbed.factors)
@@ -129,7 +129,7 @@ class Fitted:
             fitted += self.factors.dummies(self.factors.codes(sample)).spread(self.effects)
         return fitted
 
-    def towards(self, other: "Fitted", pace: float) -> "Fitted":
+    def towards(self, other: Fitted, pace: float) -> Fitted:
         return Fitted(
             self.coefficients + pace * (other.coefficients - self.coefficients),
             self.effects + pace * (other.effects - self.effects),
@@ -161,7 +161,7 @@ def _exact_rows(sample: Sample) -> _ExactRows:
 
 def _substitution(norms: Array, constraints: Constraints | None, exact: list[_ExactRows]) -> Array:
     systems, noises = [rows.system for rows in exact], [rows.noise for rows in exact]
-    labels = [label for rows in exact for label in rows.labels]
+    labels = [*rows.labels for rows in exact]
     if labels and len(broken := eliminate(np.vstack(systems), np.vstack(noises), norms)[1]):
         raise DataError(
             f"The data contradict the singular Σ: it makes the errors of rows "

@@ -40,7 +40,7 @@ class _Step:
     def size(self) -> float:
         return float(abs(self.move).max(initial=0))
 
-    def is_last(self, last: "_Step | None", precision: float) -> bool:
+    def is_last(self, last: _Step | None, precision: float) -> bool:
         """Whether taking it leaves an error of about `precision` in θ."""
         if self.is_quadratic:
             left, precision = self.size**2, 9e-8

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from operator import attrgetter, methodcaller
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -35,8 +35,6 @@ from ..sigma.structure import Structure
 from ..solvers.pieces import Piece
 from .likelihood import Pool
 from .sample import Sample, build, pieces_of
-
-T = TypeVar("T")
 
 SAMPLE_ROWS = 20_000
 #: On this many rows a formula is tried, to see whether it looks at other rows.
@@ -69,7 +67,7 @@ class _Reader:
         )
         return sample if self.fitted is None else sample.following(self.fitted)
 
-    def apply(self, function: Callable[[Sample], T], frame: pd.DataFrame) -> T | None:
+    def apply[T](self, function: Callable[[Sample], T], frame: pd.DataFrame) -> T | None:
         sample = self.sample(frame)
         with np.errstate(all="ignore"):
             return None if sample is None else function(sample)
@@ -128,7 +126,7 @@ class Partitions:
     dropped: int
 
     @classmethod
-    def read(cls, design: Design, structure: Structure, data: Any, subset: Any, missing: str) -> "Partitions":
+    def read(cls, design: Design, structure: Structure, data: Any, subset: Any, missing: str) -> Partitions:
         structures: list[Structure] = []
         products = structure.expand(structures)
         key = _group_key(structures)
@@ -153,7 +151,7 @@ class Partitions:
     def covariance(self) -> Covariance:
         return self.head.covariance
 
-    def map(self, function: Callable[[Sample], T]) -> list[T]:
+    def map[T](self, function: Callable[[Sample], T]) -> list[T]:
         return self.parts.map(partial(self.reader.apply, function))
 
     def pool(self, pieces: Callable[[Sample], list[Any]] = pieces_of) -> Pool:
@@ -162,7 +160,7 @@ class Partitions:
             return pool
         return Pool(pool.map(lambda piece: piece))
 
-    def following(self, fitted: Callable[[Sample], Array]) -> "Partitions":
+    def following(self, fitted: Callable[[Sample], Array]) -> Partitions:
         return replace(self, reader=replace(self.reader, fitted=fitted), head=self.head.following(fitted))
 
     def whole(self, purpose: str) -> Sample:
@@ -175,7 +173,7 @@ class Partitions:
         parts = self.parts if needs_groups else self.source
         return parts.lazily(partial(self.reader.label, function)).series(self.source.schema.index)
 
-    def clustered(self, groups: Any) -> "Partitions":
+    def clustered(self, groups: Any) -> Partitions:
         if groups is None:
             return self
         names = name_list(groups)
@@ -211,7 +209,7 @@ def _matching(key: list, wanted: Array, frame: pd.DataFrame) -> pd.DataFrame:
     return frame[np.isin(group_hashes(frame, key), wanted)]
 
 
-def _each(function: Callable[[Piece], T], pieces: list[Piece] | None) -> list[T]:
+def _each[T](function: Callable[[Piece], T], pieces: list[Piece] | None) -> list[T]:
     with np.errstate(all="ignore"):
         return [function(piece) for piece in pieces or []]
 
@@ -223,7 +221,7 @@ class _Remote(Pool):
         self.parts = parts.persisted()
 
     def map(self, function: Callable[[Piece], Any]) -> list[Any]:
-        return [value for values in self.parts.map(partial(_each, function)) for value in values]
+        return [*values for values in self.parts.map(partial(_each, function))]
 
     def rebased(self, basis: Array) -> Pool:
         return _Remote(self.parts.lazily(partial(_each, methodcaller("rebased", basis))))
@@ -255,9 +253,9 @@ def _in_use(columns: pd.DataFrame, reader: _Reader) -> list:
     """The names of the columns that the model reads."""
     groups = [
         *reader.design.absorbed,
-        *(names for own in reader.structures for names in own.roles().values()),
+        *(*own.roles().values() for own in reader.structures),
     ]
-    named = [name for names in groups for name in name_list(names)]
+    named = [*name_list(names) for names in groups]
     for name in named:
         read(columns, name)  # a misspelt column is an error now, not in a worker
     return [*reader.design.variables, *named]

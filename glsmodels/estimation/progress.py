@@ -35,7 +35,7 @@ class Progress:
     def _open(self, count: int) -> Any:
         return import_extra("tqdm", "progress").tqdm(initial=count, **self.options)
 
-    def __enter__(self) -> "Progress":
+    def __enter__(self) -> Progress:
         return self
 
     def __exit__(self, *details: object) -> None:

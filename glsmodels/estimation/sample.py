@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -21,10 +21,8 @@ from ..solvers.solver import Solver
 from ..solvers.table import solver_for
 from .likelihood import Pool
 
-T = TypeVar("T")
 
-
-def pieces_of(sample: "Sample") -> list[Any]:
+def pieces_of(sample: Sample) -> list[Any]:
     """A sample's rows, reduced for the likelihood."""
     return sample.solver.pieces(sample.z)
 
@@ -42,28 +40,28 @@ class Dataset(Protocol):
     def dropped(self) -> int: ...
 
     @property
-    def head(self) -> "Sample":
+    def head(self) -> Sample:
         """Rows in memory, from which to take starting values."""
 
-    def map(self, function: Callable[["Sample"], T]) -> list[T]:
+    def map[T](self, function: Callable[[Sample], T]) -> list[T]:
         """The function's value on each sample."""
 
-    def pool(self, pieces: Callable[["Sample"], list[Any]] = pieces_of) -> Pool:
+    def pool(self, pieces: Callable[[Sample], list[Any]] = pieces_of) -> Pool:
         """Each sample's `pieces`, kept for many evaluations."""
 
-    def following(self, fitted: Callable[["Sample"], Array]) -> "Dataset":
+    def following(self, fitted: Callable[[Sample], Array]) -> Dataset:
         """The same rows, with variances that depend on these fitted values."""
 
-    def whole(self, purpose: str) -> "Sample":
+    def whole(self, purpose: str) -> Sample:
         """All rows in memory, or an error that says why `purpose` cannot be served."""
 
-    def label(self, function: Callable[["Sample"], Array], needs_groups: bool = False) -> Any:
+    def label(self, function: Callable[[Sample], Array], needs_groups: bool = False) -> Any:
         """A value for each row, with the rows' labels. Rows stay in order unless it `needs_groups` whole."""
 
-    def clustered(self, groups: Any) -> "Dataset":
+    def clustered(self, groups: Any) -> Dataset:
         """The rows arranged so that no cluster spans two samples."""
 
-    def around(self, new: pd.DataFrame) -> "Sample":
+    def around(self, new: pd.DataFrame) -> Sample:
         """Rows in memory that include every row correlated with these new ones."""
 
 
@@ -81,13 +79,13 @@ class Sample:
     @classmethod
     def read(
         cls, design: Design, structure: Structure, data: pd.DataFrame, subset: Any, missing: str
-    ) -> "Sample":
+    ) -> Sample:
         structures: list[Structure] = []
         products = structure.expand(structures)
         return build(design, structures, products, data, subset, missing)
 
     @classmethod
-    def of(cls, z: Array, selection: Selection, covariance: Covariance) -> "Sample":
+    def of(cls, z: Array, selection: Selection, covariance: Covariance) -> Sample:
         rows = covariance.rows(selection.columns, len(z), np.ones(len(z)) if covariance.uses_fitted else None)
         covariance.check(rows, selection.columns, selection.index)
         z.flags.writeable = False
@@ -106,7 +104,7 @@ class Sample:
         return self.selection.dropped
 
     @property
-    def head(self) -> "Sample":
+    def head(self) -> Sample:
         return self
 
     @property
@@ -124,14 +122,14 @@ class Sample:
     def solver(self) -> Solver:
         return (Singular if self.may_be_singular else solver_for)(self.covariance, self.rows)
 
-    def with_matrix(self, z: Array) -> "Sample":
+    def with_matrix(self, z: Array) -> Sample:
         """Other columns on the same rows, with the same solver."""
         z.flags.writeable = False
         sample = replace(self, z=z)
         vars(sample)["solver"] = self.solver
         return sample
 
-    def with_response(self, y: Array) -> "Sample":
+    def with_response(self, y: Array) -> Sample:
         """Another response on the same rows, with the same solver."""
         z = self.z.copy(order="F")
         z[:, -1] = y
@@ -143,29 +141,29 @@ class Sample:
     def residual(self, coefficients: Array) -> Array:
         return self.z @ np.append(-coefficients, 1)
 
-    def take(self, rows: Array) -> "Sample":
+    def take(self, rows: Array) -> Sample:
         """Some rows, for their numbers alone."""
         return replace(self, z=self.z.T.take(rows, axis=1).T, rows=self.rows.take(rows))
 
-    def map(self, function: Callable[["Sample"], T]) -> list[T]:
+    def map[T](self, function: Callable[[Sample], T]) -> list[T]:
         return [function(self)]
 
-    def pool(self, pieces: Callable[["Sample"], list[Any]] = pieces_of) -> Pool:
+    def pool(self, pieces: Callable[[Sample], list[Any]] = pieces_of) -> Pool:
         return Pool(pieces(self))
 
-    def following(self, fitted: Callable[["Sample"], Array]) -> "Sample":
+    def following(self, fitted: Callable[[Sample], Array]) -> Sample:
         return replace(self, rows=self.covariance.rows(self.selection.columns, self.nobs, fitted(self)))
 
-    def whole(self, purpose: str) -> "Sample":
+    def whole(self, purpose: str) -> Sample:
         return self
 
-    def label(self, function: Callable[["Sample"], Array], needs_groups: bool = False) -> pd.Series:
+    def label(self, function: Callable[[Sample], Array], needs_groups: bool = False) -> pd.Series:
         return pd.Series(function(self), self.selection.index.view(), copy=True)
 
-    def clustered(self, groups: Any) -> "Sample":
+    def clustered(self, groups: Any) -> Sample:
         return self
 
-    def around(self, new: pd.DataFrame) -> "Sample":
+    def around(self, new: pd.DataFrame) -> Sample:
         return self
 
     def __getstate__(self) -> dict[str, Any]:

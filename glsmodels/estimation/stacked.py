@@ -61,7 +61,7 @@ class Stacked(Sample):
     @classmethod
     def from_system(
         cls, design: SystemDesign, structure: Structure, data: pd.DataFrame, subset: Any, missing: str
-    ) -> "Stacked":
+    ) -> Stacked:
         structures: list[Structure] = []
         products = [()] if structure == Identity() else structure.expand(structures)
         selections = design.select(structures, data, subset, missing)
@@ -111,7 +111,7 @@ class Stacked(Sample):
         return ByEquation(self.covariance, self.rows, self.features, self.count)
 
     @cached_property
-    def reduced(self) -> "Stacked":
+    def reduced(self) -> Stacked:
         """As few rows as give the same fit."""
         width = self.table.shape[1]
         if not self.is_plain or self.count <= width:
@@ -120,7 +120,7 @@ class Stacked(Sample):
         records, rows = _stacked_rows(features, len(self.places))
         return self._with(table=triangle(self.table), features=features, rows=rows, records=records)
 
-    def _with(self, **changes: Any) -> "Stacked":
+    def _with(self, **changes: Any) -> Stacked:
         """`replace`, without forming z."""
         return replace(self, z=None, **changes)  # type: ignore[arg-type]
 
@@ -141,7 +141,7 @@ class Stacked(Sample):
             return super().residual(coefficients)
         return (self.responses - self.means(coefficients)).ravel()
 
-    def with_response(self, y: Array) -> "Stacked":
+    def with_response(self, y: Array) -> Stacked:
         table = self.table.copy(order="F")
         table[:, [own[-1] for own in self.places]] = y.reshape(len(table), -1)
         return self._with(table=table)

@@ -173,7 +173,7 @@ def pilot(surface: Surface, sample: Sample, start: Array) -> tuple[Surface, Samp
         if sum(piece.work for piece in pool.pieces) > 0.6 * likelihood.work:
             return None
         root = pool.triangle(start)[1]
-    except (LinAlgError, SigmaError):
+    except LinAlgError, SigmaError:
         return None
     solution = Solution.of(root, independent_columns(root[:, :-1]))
     if solution.is_perfect:

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -15,9 +15,6 @@ from ..estimation.sample import Sample
 from ..linalg.arrays import Array, chunks
 from ..sigma.naming import report
 from .prediction.simulation import generator, simulate
-
-D = TypeVar("D")
-T = TypeVar("T")
 
 #: Responses are reduced together: as many as X has columns, which costs least for each, or else this many.
 BATCH = 8
@@ -31,7 +28,7 @@ def draw_fit(fit: Fit, sample: Sample) -> Fit:
     return drawn
 
 
-def over_draws(
+def over_draws[D, T](
     fit: Fit,
     size: int,
     seed: Any,
@@ -43,7 +40,7 @@ def over_draws(
     require_whole("size", size, least=1)
     if fit.is_degenerate:
         raise DataError("The fit leaves no residuals, so there is no variance from which to draw.")
-    draws = (draw for responses in _responses(fit, size, seed) for draw in prepare(responses))
+    draws = (*prepare(responses) for responses in _responses(fit, size, seed))
     values, failures = {}, []
     with Progress(progress, "Bootstrap", "draws", size) as display, warnings.catch_warnings():
         warnings.simplefilter("ignore", GLSWarning)

@@ -12,7 +12,7 @@ from ..linalg.arrays import Array
 from .theory import dense_v
 
 #: Gives a value for each fitted row, from what a user passed under this name.
-Align = Callable[[Any, str], Array]
+type Align = Callable[[Any, str], Array]
 
 
 def sigma_matrix(fit: Fit, rows: Any, align: Align) -> tuple[Array, pd.Index, pd.Index]:

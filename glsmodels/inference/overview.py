@@ -145,7 +145,7 @@ def _combinations(uncertainty: Uncertainty, names: list[str], alpha: float) -> d
 
 def _sigma(fit: Fit, alpha: float, named: list[NamedMatrix]) -> pd.DataFrame:
     """The parameters that no matrix shows."""
-    table = sigma_estimates(fit).drop([name for own in named for name in own.parameters]).to_frame("estimate")
+    table = sigma_estimates(fit).drop([*own.parameters for own in named]).to_frame("estimate")
     if table.empty:
         return table
     table = table.join(sigma_intervals(fit, alpha, names=table.index))

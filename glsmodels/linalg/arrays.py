@@ -7,8 +7,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-Array = NDArray[Any]
-Sparse = Any  # a scipy.sparse array
+type Array = NDArray[Any]
+type Sparse = Any  # a scipy.sparse array
 
 WORKSPACE = 2**21  # numbers in a temporary array
 

@@ -1,5 +1,6 @@
 """Cholesky factors of one dense matrix, and of many small ones at once."""
 
+import operator
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -68,7 +69,7 @@ def each(stack: Array, which: Array) -> Array:
 class SmallStack:
     """Cholesky factors of a stack of small matrices. Group g of the data uses matrix which[g]."""
 
-    product = staticmethod(np.matmul)
+    product = staticmethod(operator.matmul)
 
     def __init__(self, matrices: Array) -> None:
         self.lower = np.linalg.cholesky(matrices)
@@ -118,7 +119,7 @@ class LargeStack:
         return inverses[0][None] if len(inverses) == 1 else np.array(inverses)
 
 
-Stack = SmallStack | LargeStack
+type Stack = SmallStack | LargeStack
 
 
 def factor_stack(matrices: Array, present: Array, small: int = SMALL) -> Stack:

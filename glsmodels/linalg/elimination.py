@@ -47,7 +47,7 @@ class Columns:
     between: Array
     cross: Array
 
-    def times(self, basis: Array) -> "Columns":
+    def times(self, basis: Array) -> Columns:
         return Columns(self.within @ basis, np.tensordot(basis, self.between, (0, 0)), self.cross @ basis)
 
 
@@ -60,7 +60,7 @@ class _Whitened:
     is_transposed: bool = False
 
     @property
-    def T(self) -> "_Whitened":
+    def T(self) -> _Whitened:
         return _Whitened(self.factor, self.matrix, not self.is_transposed)
 
     def __matmul__(self, a: Array) -> Array:

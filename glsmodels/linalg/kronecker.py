@@ -18,7 +18,7 @@ from .factor import Factor
 from .marginal import Marginal, Open
 from .sparse import operator_entries
 
-Operator = Callable[[Array], Array]
+type Operator = Callable[[Array], Array]
 
 SPARSE_ROW = 100  # entries in a row of a precision that is worth holding as a sparse matrix
 

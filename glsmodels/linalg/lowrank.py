@@ -56,7 +56,7 @@ class _Arrow:
     def __init__(self, head: Array, border: Sparse, corner: Array | Sparse) -> None:
         self.head, self.border, self.corner = head, border, corner
 
-    def plus_identity(self) -> "_Arrow":
+    def plus_identity(self) -> _Arrow:
         return _Arrow(self.head + 1, self.border, self.corner + scipy.sparse.eye_array(self.corner.shape[0]))
 
     def solve(self, a: Array, transpose: bool = False) -> Array:

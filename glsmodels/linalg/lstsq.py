@@ -162,7 +162,7 @@ class Solution:
     substitution: Array | None = None
 
     @classmethod
-    def of(cls, r: Array, kept: Array, is_reduced: bool = False) -> "Solution":
+    def of(cls, r: Array, kept: Array, is_reduced: bool = False) -> Solution:
         """Solve from the triangle of [X y]; one that `is_reduced` is triangular in `kept` and y already."""
         p, rank = r.shape[1] - 1, len(kept)
         if rank < p and not is_reduced:
@@ -175,7 +175,7 @@ class Solution:
             coefficients[kept] = scipy.linalg.lapack.dtrtrs(upper, r[:rank, p])[0]
         return cls(kept, r[:rank, :p], root, r[:rank, p], coefficients, float(r[rank, p] ** 2))
 
-    def substituted(self, substitution: Array | None) -> "Solution":
+    def substituted(self, substitution: Array | None) -> Solution:
         """The solution for [X y], if this is the one for [X y] · substitution."""
         if substitution is None:
             return self
@@ -259,7 +259,7 @@ class Solution:
         noise[:, ~self.design.any(axis=0)] = 1e-12
         return (abs(contrasts - basic @ self.functions) <= 1e-8 * size + noise).all(axis=1)
 
-    def refined(self, z: Array) -> "Solution":
+    def refined(self, z: Array) -> Solution:
         """Correct the solution once, with products of z = [X y] in twice the working precision."""
         design, root = self.design, self.root
         if abs(root * self.norms[:, None]).max(initial=0) > 1e3 and z.size * self.rank < 2e6:

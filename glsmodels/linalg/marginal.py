@@ -113,7 +113,7 @@ class Marginal(Factor):
         return out
 
     @cached_property
-    def _rotation(self) -> "_Regular":
+    def _rotation(self) -> _Regular:
         core = self.posterior.root() + self.whole.whitener_block(self.hidden)
         return _Regular(
             core, np.argsort(self.posterior.factor.perm_c) if scipy.sparse.issparse(core) else None

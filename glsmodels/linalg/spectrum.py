@@ -21,7 +21,8 @@ class Spectrum:
         self.size, self.values = weights.shape[0], None
         sums = weights.sum(axis=1)
         if self.size <= FEW_AREAS:
-            self.values = (np.linalg.eigvals if twin is None else np.linalg.eigvalsh)(self.matrix.toarray())
+            dense = self.matrix.toarray()
+            self.values = np.linalg.eigvals(dense) if twin is None else np.linalg.eigvalsh(dense)
         smallest, largest = self._ends(sums)
         # A map whose links form no cycle has only zero eigenvalues, and any ρ would do.
         largest = largest if largest > 1e-3 * sums[sums > 0].min() else sums.max()

@@ -22,13 +22,13 @@ def side_by_side(fits: Sequence[Outline], names: Sequence[str] | None, stars: bo
         )
     require_whole("digits", digits, least=1)
     frames, rows = [fit.coefficients for fit in fits], []
-    for term in dict.fromkeys(name for frame in frames for name in frame.index):
+    for term in dict.fromkeys(*frame.index for frame in frames):
         cells = [
             _cell(frame.loc[term], stars, digits) if term in frame.index else ("", "") for frame in frames
         ]
         rows += [[term, *(cell[0] for cell in cells)], ["", *(cell[1] for cell in cells)]]
     sigmas = [fit.sigma if len(fit.sigma) <= MOST_SIGMA_ROWS else fit.sigma[:0] for fit in fits]
-    for name in dict.fromkeys(name for values in sigmas for name in values.index):
+    for name in dict.fromkeys(*values.index for values in sigmas):
         rows.append([name, *(number(values[name], digits) if name in values else "" for values in sigmas)])
     rows.append(["Rows", *(f"{fit.nobs:,}" for fit in fits)])
     rows += [[label, *(fixed(fit.likelihoods[label], 1) for fit in fits)] for label in fits[0].likelihoods]

@@ -22,7 +22,7 @@ def summary(fit: Overview, title: str, slim: bool = False) -> Summary:
     tables += [_coefficients(frame, fit.df, fit.alpha, name) for name, frame in fit.coefficients.items()]
     if not slim:
         tables.append(_components(fit.components))
-        tables += [table for name, frame in fit.matrices.items() for table in _matrix(frame, name)]
+        tables += [*_matrix(frame, name) for name, frame in fit.matrices.items()]
         tables += [_sigma(fit.sigma, fit.alpha), _heterogeneity(fit.heterogeneity), _measures(fit)]
     return Summary(title, [table for table in tables if table.rows], fit.notes)
 

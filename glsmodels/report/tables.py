@@ -11,6 +11,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+lazy from tabulate import tabulate  # a tenth of the import time, which most programs never need
+
 WIDTH = 80
 
 #: The symbols of the package's own wording, in ASCII and in LaTeX.
@@ -157,8 +159,6 @@ def _one_line(text: str) -> str:
 def _tabulate(
     table: Table, style: Any, escape: Any = str, is_text: bool = False, numbers: str = "right"
 ) -> str:
-    from tabulate import tabulate  # a tenth of the import time, which most programs never need
-
     rows = [[escape(_one_line(cell)) for cell in row] for row in table.rows]
     count = len(table.headers) or 2
     align = ["left"] + ["left" if is_text or not table.headers else numbers] * (count - 1)

@@ -29,7 +29,7 @@ def _sandwich(cov_type: str) -> tuple[property, property]:
     )
 
 
-def _checked(restricted: Any) -> "Compatibility":
+def _checked(restricted: Any) -> Compatibility:
     if not isinstance(restricted, Compatibility):
         raise OptionError("restricted must be a fit of this package: the result of .fit().")
     return restricted

@@ -108,7 +108,7 @@ class Timeline:
         return self.gaps[representatives(codes)], codes
 
     @cached_property
-    def grid(self) -> "Grid":
+    def grid(self) -> Grid:
         return Grid(self.gaps, self.starts)
 
     @property

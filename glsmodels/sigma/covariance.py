@@ -89,8 +89,8 @@ class Covariance:
         self.structures = [s.learn(_with_fitted(s, c, response)) for s, c in zip(structures, columns)]
         self.levels = [c["by"].used_levels() if "by" in c else None for c in columns]
         self._parameters: list[Parameter] = []
-        self.leaves = [leaf for part in range(len(structures)) for leaf in self._leaves(part)]
-        self.terms = [term for product in products for term in self._terms(product)]
+        self.leaves = [*self._leaves(part) for part in range(len(structures))]
+        self.terms = [*self._terms(product) for product in products]
         self.is_exact = any(term.is_exact for term in self.terms)
         self.is_sum = len(products) > 1
         self._set_space([])
@@ -158,7 +158,7 @@ class Covariance:
     def _set_space(self, relative: Sequence[int]) -> None:
         self.space = Space.of(self._parameters, relative)
 
-    def only(self, terms: Sequence[Term]) -> "Covariance":
+    def only(self, terms: Sequence[Term]) -> Covariance:
         """Some of the terms, with the same θ."""
         part = object.__new__(Covariance)
         vars(part).update(vars(self), terms=list(terms))
@@ -166,7 +166,7 @@ class Covariance:
             vars(part).pop(name, None)
         return part
 
-    def replacing(self, part: int, structure: Structure) -> "Covariance":
+    def replacing(self, part: int, structure: Structure) -> Covariance:
         """With another structure in place of one that has no parameters."""
         other = copy.copy(self)
         other.structures = [structure if i == part else own for i, own in enumerate(self.structures)]
@@ -194,7 +194,7 @@ class Covariance:
     @property
     def kernels(self) -> list[Leaf]:
         """The leaves that correlate rows."""
-        return [self.leaves[i] for i in dict.fromkeys(i for term in self.terms for i in term.kernels)]
+        return [self.leaves[i] for i in dict.fromkeys(*term.kernels for term in self.terms)]
 
     @property
     def parts(self) -> list[int]:
@@ -202,7 +202,7 @@ class Covariance:
         others = [self.leaves[i] for term in self.terms for i in term.leaves]
         return list(dict.fromkeys(leaf.part for leaf in self.kernels + others))
 
-    def at(self, theta: Array) -> "Kernel":
+    def at(self, theta: Array) -> Kernel:
         """V at given parameters."""
         return Kernel(self, theta)
 
@@ -240,8 +240,8 @@ class Covariance:
 
     def keys(self, rows: Table) -> list[Array]:
         """The features that order rows within a block."""
-        found = (values for part in self.parts for values in features(rows.parts[part]).values())
-        return [key for values in found for key in columns_of(values)]
+        found = (*features(rows.parts[part]).values() for part in self.parts)
+        return [*columns_of(values) for values in found]
 
     def order(self, rows: Table, blocks: Array) -> Array | None:
         """The order in which rows are factored, or None if they are in it."""
@@ -381,7 +381,7 @@ def _fixed(structure: Structure, name: str, parameter: Parameter) -> Any:
         value = np.array(given, float, ndmin=int(parameter.size is not None))[()]
         with np.errstate(all="ignore"):
             theta = np.asarray(parameter.link.theta(value))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         theta = np.array(np.nan)
     shape = () if parameter.size is None else (parameter.size,)
     if theta.shape != shape or not (np.isfinite(theta) | np.isin(theta, parameter.edges)).all():

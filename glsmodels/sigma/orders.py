@@ -19,7 +19,7 @@ from ..linalg.presample import Presample, Scores
 from .parameters import FISHER, LOGIT_LIMIT
 from .rows import Rows
 
-Order = tuple[int, ...]
+type Order = tuple[int, ...]
 #: The moduli of an autoregressive and a moving-average root that nearly cancel: dips, then peaks.
 PAIRS = np.array([[0.8, 0.97], [0.93, 0.99], [0.97, 0.85], [0.85, 0.5]])
 #: At this many frequencies, a complex pair is tried on each order.

@@ -11,7 +11,7 @@ from ..linalg.arrays import Array
 from ..linalg.differences import differences, moved, slopes
 
 #: A parameter's field: None to estimate it, or its value.
-Value = Any
+type Value = Any
 
 #: On the logit scale, within 1e-7 of an end of the interval.
 LOGIT_LIMIT = 17.0
@@ -225,7 +225,7 @@ class Space:
     has_kinks: bool
 
     @classmethod
-    def of(cls, parameters: Sequence[Parameter], relative: Sequence[int]) -> "Space":
+    def of(cls, parameters: Sequence[Parameter], relative: Sequence[int]) -> Space:
         flat = [p for p in parameters for _ in range(1 if p.size is None else p.size)]
         start, lower, upper = np.array([(p.start, *p.edges) for p in flat]).reshape(-1, 3).T
         searches, has_kinks = max((p.searches for p in flat), default=1), any(p.has_kinks for p in flat)

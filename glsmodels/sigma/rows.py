@@ -29,7 +29,7 @@ class Rows:
             values = values[key]
         return values
 
-    def __getitem__(self, key: Any) -> "Rows":
+    def __getitem__(self, key: Any) -> Rows:
         return Rows(self._arrays, (*self._keys, key))
 
     def __contains__(self, name: str) -> bool:
@@ -38,7 +38,7 @@ class Rows:
     def __reduce__(self) -> tuple:
         return Rows, (self._arrays, self._keys)
 
-    def remember(self, other: "Rows", name: str, compute: Callable[["Rows", "Rows"], Array]) -> Array:
+    def remember(self, other: Rows, name: str, compute: Callable[[Rows, Rows], Array]) -> Array:
         """``compute(self, other)``, kept between evaluations: for what no parameter changes."""
         if name not in self._memo or self._memo[name][0] is not other:
             value = compute(self, other)
@@ -47,7 +47,7 @@ class Rows:
             self._memo[name] = other, value
         return self._memo[name][1]
 
-    def same(self, other: "Rows", feature: str = ROW) -> Array:
+    def same(self, other: Rows, feature: str = ROW) -> Array:
         """Where two sets of rows agree in a feature; by default, where they are the same row."""
         return self.remember(
             other, f"same {feature}", lambda a, b: getattr(a, feature) == getattr(b, feature)
@@ -82,21 +82,21 @@ class Table:
     def shape(self) -> tuple[int, ...]:
         return row_numbers(self.parts[0]).shape
 
-    def __getitem__(self, key: Any) -> "Table":
+    def __getitem__(self, key: Any) -> Table:
         return Table([rows[key] for rows in self.parts])
 
-    def take(self, key: Any) -> "Table":
+    def take(self, key: Any) -> Table:
         """Like indexing, but done now, so that it is done once."""
         if key is None:
             return self
         part = self[key]
         return part.numbered(row_numbers(part.parts[0]))
 
-    def numbered(self, numbers: Array) -> "Table":
+    def numbered(self, numbers: Array) -> Table:
         """The same features, as other rows."""
         return Table([Rows(features(rows) | {ROW: numbers}) for rows in self.parts])
 
-    def changed(self, part: int, **changes: Array) -> "Table":
+    def changed(self, part: int, **changes: Array) -> Table:
         """With other values for some features of one structure."""
         own = Rows(features(self.parts[part]) | changes | {ROW: row_numbers(self.parts[part])})
         return Table([own if i == part else rows for i, rows in enumerate(self.parts)])

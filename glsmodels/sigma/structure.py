@@ -20,9 +20,9 @@ from .parameters import Link, Parameter
 from .rows import Rows
 
 #: Parameters as users read them: name → (value, the link on whose scale its interval is symmetric).
-Report = dict[str, tuple[float, Link]]
+type Report = dict[str, tuple[float, Link]]
 #: Given keys and a reason, raises an error that shows two rows of a group with equal keys, if any.
-Refuse = Callable[[Array, str], None]
+type Refuse = Callable[[Array, str], None]
 
 
 def learnt(default: Any = None) -> Any:
@@ -88,10 +88,10 @@ class Structure:
         """The shape of the matrix, from which a solver is chosen. By default, just the entries of `cov`."""
         return Entries(self.cov)
 
-    def __add__(self, other: "Structure") -> "Structure":
+    def __add__(self, other: Structure) -> Structure:
         return Sum((self, _operand(other)))
 
-    def __mul__(self, other: "Structure") -> "Structure":
+    def __mul__(self, other: Structure) -> Structure:
         return Product((self, _operand(other)))
 
     def __str__(self) -> str:
@@ -109,13 +109,22 @@ class Structure:
         vars(copy).update(vars(self), **changes)
         return copy
 
-    def expand(self, leaves: list["Structure"]) -> list[tuple[int, ...]]:
+    def expand(self, leaves: list[Structure]) -> list[tuple[int, ...]]:
         """Add the simple structures to `leaves`, and return the sum of products of their positions."""
-        _check_class(type(self))
+        self._check_class()
         leaves.append(self)
         return [(len(leaves) - 1,)]
 
     # Reading the data
+
+    @classmethod
+    @lru_cache(maxsize=128)
+    def _check_class(cls) -> None:
+        if any(isinstance(value, Field) for value in vars(cls).values()):
+            raise SigmaError(f"{cls.__name__} needs the decorator @dataclass(frozen=True).")
+        names = (item.name for item in fields(cls) if item.name != "by")
+        if taken := [name for name in names if hasattr(Structure, name) or hasattr(Rows, name)]:
+            raise SigmaError(f"Structure has its own use for the name {taken[0]!r}. Rename that field.")
 
     def roles(self) -> dict[str, Names]:
         """The names of columns, by the field that holds them."""
@@ -172,15 +181,6 @@ class Structure:
         return Description(type(self).__name__)
 
 
-@lru_cache(maxsize=128)
-def _check_class(kind: type[Structure]) -> None:
-    if any(isinstance(value, Field) for value in vars(kind).values()):
-        raise SigmaError(f"{kind.__name__} needs the decorator @dataclass(frozen=True).")
-    names = (item.name for item in fields(kind) if item.name != "by")
-    if taken := [name for name in names if hasattr(Structure, name) or hasattr(Rows, name)]:
-        raise SigmaError(f"Structure has its own use for the name {taken[0]!r}. Rename that field.")
-
-
 @dataclass(frozen=True)
 class Correlation(Structure):
     """A structure whose every variance is 1, so that a new row's variance needs no columns."""
@@ -232,7 +232,7 @@ class Sum(Structure):
     parts: tuple[Structure, Structure]
 
     def expand(self, leaves: list[Structure]) -> list[tuple[int, ...]]:
-        return [term for part in self.parts for term in part.expand(leaves)]
+        return [*part.expand(leaves) for part in self.parts]
 
     def __repr__(self) -> str:
         return " + ".join(map(str, self.parts))

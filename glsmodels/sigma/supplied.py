@@ -66,7 +66,7 @@ class SparseEntries:
         )
 
 
-StoredMatrix = DenseEntries | SparseEntries
+type StoredMatrix = DenseEntries | SparseEntries
 
 
 def snapshot(

@@ -65,7 +65,7 @@ class FirstOrder(Series):
         series, *scalings = (self.rows.parts[part] for part in self.covariance.parts)
         keys = [np.where(starts, 0, np.diff(series.time, prepend=0))]
         for part in scalings:
-            for key in (key for values in features(part).values() for key in columns_of(values)):
+            for key in (*columns_of(values) for values in features(part).values()):
                 keys += [key, np.where(starts, key, key[previous])]
         head = min(n, 2000)
         repeats = n < 500 or joint_codes([key[:head] for key in keys], head).max() < head / 4

@@ -47,7 +47,7 @@ class Targets:
         """The new rows that share a block with old ones. A new group learns nothing."""
         return np.flatnonzero(np.bincount(self.old_blocks, minlength=self.blocks.max() + 1)[self.new_blocks])
 
-    def take(self, old: Array, new: Array) -> "Targets":
+    def take(self, old: Array, new: Array) -> Targets:
         """Some old rows, and some new."""
         rows = np.concatenate([old, len(self.data) + new])
         return replace(self, joint=self.joint.take(rows), blocks=self.blocks[rows], data=self.data[old])

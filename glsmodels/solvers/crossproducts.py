@@ -65,7 +65,7 @@ def arrange(problem: Problem, base: Problem, effects: list[Effect]) -> Arrangeme
 def reshaping(covariance: Covariance, base: Covariance) -> Array:
     """Which elements of θ change the whitened loadings by more than a common factor."""
     changes = base.used.copy() if len(base.terms) > 1 else np.zeros(len(base.used), bool)
-    leaves = [i for term in covariance.terms for i in term.scalings] + list(base.terms[0].kernels)
+    leaves = [*term.scalings for term in covariance.terms] + list(base.terms[0].kernels)
     for i in leaves:
         for _, at in base.leaves[i].slots.values():
             changes[at] = True

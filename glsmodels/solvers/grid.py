@@ -91,7 +91,7 @@ class Axis:
 def _places(rows: Rows) -> Array:
     """Codes for the distinct features of one structure's rows, apart from their group."""
     own = (values for name, values in features(rows).items() if name not in ("group", "by"))
-    return joint_codes([key for values in own for key in columns_of(values)], len(Table([rows])))
+    return joint_codes([*columns_of(values) for values in own], len(Table([rows])))
 
 
 class Grid:

@@ -24,7 +24,7 @@ from .pieces import compress
 from .solver import Problem, Solver
 
 #: log|V| and the triangle of the whitened [X y], at any θ.
-Regression = Callable[[Array], tuple[float, Array]]
+type Regression = Callable[[Array], tuple[float, Array]]
 
 
 class Traces(NamedTuple):
@@ -44,7 +44,7 @@ class Sums(NamedTuple):
     squares: Array
 
     @classmethod
-    def added(cls, parts: list["Sums"]) -> "Sums":
+    def added(cls, parts: list[Sums]) -> Sums:
         return cls(*map(total, zip(*parts)))
 
     def restricted(self) -> Traces:
@@ -67,13 +67,13 @@ class Patterns:
     reduced: list[tuple[Array, Array]]
 
     @classmethod
-    def of(cls, problem: Problem, z: Array) -> "Patterns":
+    def of(cls, problem: Problem, z: Array) -> Patterns:
         order = problem.covariance.order(problem.rows, problem.blocks)
         solver = Blocks(problem if order is None else problem.take(order))
         z = z if order is None else z[order]
         return cls(problem.covariance, solver.batches, [compress(z, *own) for own in solver.members])
 
-    def __add__(self, other: "Patterns") -> "Patterns":
+    def __add__(self, other: Patterns) -> Patterns:
         return Patterns(self.covariance, self.batches + other.batches, self.reduced + other.reduced)
 
     def read(self, theta: Array, free: Array) -> tuple[float, Array, Traces]:
@@ -146,7 +146,7 @@ class Determinants:
     df: int
 
     @classmethod
-    def of(cls, problem: Problem, regression: Regression, df: int) -> "Determinants | None":
+    def of(cls, problem: Problem, regression: Regression, df: int) -> Determinants | None:
         """None unless the entries are linear in as many variances as there are parameters."""
         covariance, size = problem.covariance, len(problem.rows)
         chosen = [np.linspace(0, size - 1, 16).astype(np.intp)]

@@ -149,9 +149,8 @@ class _ManyOnOneAxis(Whole):
             z = np.hstack([factor.dummies(), factor.filled(z)])
         else:
             z = z[np.argsort(grid.cell)]
-        operators: list[Operator] = [
-            np.asarray if i == self.axis else own.whiten for i, own in enumerate(whole.factors)
-        ]
+        operators: list[Operator] = [own.whiten for own in whole.factors]
+        operators[self.axis] = np.asarray
         z = np.moveaxis(along_axes(operators, grid.shape, z).reshape(*grid.shape, -1), self.axis + 1, -2)
         h, (piece,) = grid.size - self.size, self.blocks.pieces(z.reshape(grid.size, -1))
         own = piece.expand(

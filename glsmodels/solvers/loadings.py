@@ -24,7 +24,7 @@ class Effect:
     width: int
 
     @classmethod
-    def of(cls, problem: Problem, term: Term) -> "Effect":
+    def of(cls, problem: Problem, term: Term) -> Effect:
         groups, width = (
             problem.covariance.groups(problem.rows, term),
             len(problem.forms[term.kernels[0]].matrix),

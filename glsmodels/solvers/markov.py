@@ -27,7 +27,7 @@ FEW_GAPS = 64
 MANY_NUMBERS = 10_000
 
 
-def markov_piece(solver: OwnFactor, z: Array) -> "MarkovPiece":
+def markov_piece(solver: OwnFactor, z: Array) -> MarkovPiece:
     count = len(solver.layout.distinct[0])
     return (_Pooled if count <= min(FEW_GAPS, len(z) / 8) else _Irregular)(solver, z)
 

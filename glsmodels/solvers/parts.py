@@ -29,7 +29,7 @@ class Parts(Solver):
         return lambda a: np.vstack([own(a[rows]) for own, (rows, _) in zip(products, self.parts)])[places]
 
     def pieces(self, z: Array) -> list[Piece]:
-        return [piece for rows, solver in self.parts for piece in solver.pieces(z.T.take(rows, axis=1).T)]
+        return [*solver.pieces(z.T.take(rows, axis=1).T) for rows, solver in self.parts]
 
     def condition(self, targets: Targets) -> Conditioned:
         explained, carried = answer = targets.nothing()

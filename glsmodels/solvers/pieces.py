@@ -45,7 +45,7 @@ class Expansion(NamedTuple):
     is_newton: bool = True
 
     @classmethod
-    def averaged(cls, gradient: Array, information: Array, rows: Array) -> "Expansion":
+    def averaged(cls, gradient: Array, information: Array, rows: Array) -> Expansion:
         """From the average information, and the residual's row of each dG."""
         full = np.zeros((*rows.shape, rows.shape[1]))
         full[:, -1] = rows

@@ -25,7 +25,7 @@ class Problem:
 
     covariance: Covariance
     rows: Table
-    table: Callable[["Problem"], "Solver"]
+    table: Callable[[Problem], Solver]
 
     @cached_property
     def blocks(self) -> Array:
@@ -59,15 +59,15 @@ class Problem:
             t for t in self.correlated if len(t.kernels) == 1 and isinstance(self.forms[t.kernels[0]], form)
         ]
 
-    def take(self, rows: Array) -> "Problem":
+    def take(self, rows: Array) -> Problem:
         """The same forms on some of the rows."""
         return replace(self, rows=self.rows.take(rows))
 
-    def only(self, terms: Iterable[Term]) -> "Problem":
+    def only(self, terms: Iterable[Term]) -> Problem:
         """Some of the terms, on the same rows."""
         return replace(self, covariance=self.covariance.only(list(terms)))
 
-    def solver(self) -> "Solver":
+    def solver(self) -> Solver:
         return self.table(self)
 
 

@@ -25,7 +25,7 @@ from .rotation import Rotation
 from .solver import Problem, Solver
 from .vecchia import vecchia
 
-Condition = Callable[[Problem], object]
+type Condition = Callable[[Problem], object]
 
 
 def always(problem: Problem) -> bool:

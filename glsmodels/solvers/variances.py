@@ -30,7 +30,7 @@ def _served(covariance: Covariance) -> Array:
     correlated = [term for term in covariance.terms if term.kernels]
     barred = {i for term in correlated for i in term.scalings if len(correlated) > 1}
     is_served = np.zeros(len(covariance.used), bool)
-    for i in {i for term in covariance.terms for i in term.scalings} - barred:
+    for i in {*term.scalings for term in covariance.terms} - barred:
         for _, at in covariance.leaves[i].slots.values():
             is_served[at] = True
     return is_served

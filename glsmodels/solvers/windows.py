@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import TypeVar
 
 import numpy as np
 
@@ -21,8 +20,6 @@ from ..sigma.rows import Table
 from .limits import FEW_PARAMETERS
 from .pieces import Expansion, Piece, Request, Smooth, Whole, compress, differenced
 from .solver import Problem, Solver
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -71,7 +68,7 @@ class Regressions:
         """The whitener's rows; of V with `less` taken off its diagonal, if that is given."""
         return np.hstack(self.map(lambda chunk, kernel: chunk.factor(kernel, less).weights, theta))
 
-    def map(self, function: Callable[[_Chunk, Kernel], T], theta: Array) -> list[T]:
+    def map[T](self, function: Callable[[_Chunk, Kernel], T], theta: Array) -> list[T]:
         """The function's value on each chunk, in threads if there are several."""
         errors = np.geterr()
 

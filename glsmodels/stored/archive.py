@@ -22,7 +22,7 @@ DESCRIPTION, CHECKSUM = "fit.json", "sha256"
 #: Nothing is compressed here. Another tool may repack the file, but not into a bomb.
 _MOST_INFLATION = 100
 
-Location = str | os.PathLike
+type Location = str | os.PathLike
 
 
 def write(path: Location, description: dict[str, Any], arrays: list[Array]) -> None:
@@ -49,7 +49,7 @@ def read(path: Location) -> tuple[dict[str, Any], dict[str, Array]]:
     try:
         description = json.loads(members[DESCRIPTION])
         kind, version = description["format"], description["version"]
-    except (KeyError, TypeError, ValueError, RecursionError):
+    except KeyError, TypeError, ValueError, RecursionError:
         kind = version = None
     if kind == FORMAT and isinstance(version, int) and version > VERSION:
         raise StorageError(

@@ -83,5 +83,5 @@ def designs_of(mean: Any, structures: Iterable[Any]) -> list[Design]:
 def vet(designs: list[Design], frame: KeptFrame, namespace: Mapping[str, Any], own: list[str]) -> None:
     """Refuse formulas that a stored fit may not have."""
     vetting = Vetting({*frame.columns, *frame.index.names}, namespace, own)
-    for code in (code for design in designs for code in design.evaluators):
+    for code in (*design.evaluators for design in designs):
         vetting.require(code)

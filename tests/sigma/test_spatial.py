@@ -184,3 +184,17 @@ def test_vecchia_on_a_grid_ignores_units():
         for k in (1, 0.3048)
     )
     assert_allclose(*(f.llf_reml for f in fits))
+
+
+@pytest.mark.parametrize("seed", [6, 39, 53])
+def test_an_optimum_on_a_kink_is_reached(seed):
+    """The linear kernel's likelihood has a corner wherever the range equals a distance."""
+    random = np.random.default_rng(seed)
+    points, x = random.random((40, 2)), random.normal(size=40)
+    distances = scipy.spatial.distance.cdist(points, points)
+    y = np.linalg.cholesky(np.exp(-distances / 0.2)) @ random.normal(size=40)
+    data = pd.DataFrame({"east": points[:, 0], "north": points[:, 1], "x": x, "y": y})
+    result = fit(gm.Spatial(XY, kernel="linear"), data, "ml")
+    corner = distances.flat[abs(distances - result.sigma_params["range"]).argmin()]
+    there = fit(np.maximum(1 - distances / corner, 0), data, "ml")
+    assert result.llf == pytest.approx(there.llf, abs=1e-6)

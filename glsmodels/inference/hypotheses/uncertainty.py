@@ -37,7 +37,7 @@ class Uncertainty:
         self.fit, self.fixed_df, self._cov = fit, df, cov
 
     @staticmethod
-    def scaled(fit: Fit, scale: float) -> "Uncertainty":
+    def scaled(fit: Fit, scale: float) -> Uncertainty:
         """The model's own covariance at a given σ²."""
         return Uncertainty(fit, fit.df_resid, scale * np.eye(fit.solution.rank))
 

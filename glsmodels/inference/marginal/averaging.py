@@ -11,7 +11,7 @@ import numpy as np
 from ...linalg.arrays import Array
 from ...linalg.grouping import joint_codes, representatives
 
-Parents = Mapping[str, list[str]]
+type Parents = Mapping[str, list[str]]
 
 
 @dataclass(frozen=True)
@@ -22,44 +22,44 @@ class Cells:
     weights: Array
 
     @classmethod
-    def uniform(cls, sizes: Mapping[Any, int]) -> "Cells":
+    def uniform(cls, sizes: Mapping[Any, int]) -> Cells:
         """All combinations, the last factor varying fastest."""
         count = int(np.prod(list(sizes.values())))
         positions = np.indices(list(sizes.values())).reshape(len(sizes), count)
         return cls(dict(zip(sizes, positions)), np.full(count, 1 / count))
 
     @classmethod
-    def stacked(cls, parts: Sequence["Cells"]) -> "Cells":
+    def stacked(cls, parts: Sequence[Cells]) -> Cells:
         levels = {name: np.concatenate([part.levels[name] for part in parts]) for name in parts[0].levels}
         return cls(levels, np.concatenate([part.weights for part in parts]))
 
     def __len__(self) -> int:
         return len(self.weights)
 
-    def __getitem__(self, rows: Array) -> "Cells":
+    def __getitem__(self, rows: Array) -> Cells:
         return Cells({name: own[rows] for name, own in self.levels.items()}, self.weights[rows])
 
     def _codes(self, names: Iterable[Any]) -> Array:
         return joint_codes([self.levels[name] for name in names if name in self.levels], len(self))
 
-    def margin(self, names: Collection[Any]) -> "Cells":
+    def margin(self, names: Collection[Any]) -> Cells:
         """Summed over all other factors."""
         codes = self._codes(names)
         first = representatives(codes)
         levels = {name: own[first] for name, own in self.levels.items() if name in names}
         return Cells(levels, np.bincount(codes, self.weights))
 
-    def distinct(self, names: Collection[Any]) -> "Cells":
+    def distinct(self, names: Collection[Any]) -> Cells:
         """The combinations of these factors that occur, with weights of 1."""
         margin = self.margin(names)
         return Cells(margin.levels, np.ones(len(margin)))
 
-    def given(self, names: Collection[Any]) -> "Cells":
+    def given(self, names: Collection[Any]) -> Cells:
         """With weights that add up to 1 for each combination of these factors."""
         codes = self._codes(names)
         return Cells(self.levels, self.weights / np.bincount(codes, self.weights)[codes])
 
-    def join(self, other: "Cells") -> "Cells":
+    def join(self, other: Cells) -> Cells:
         """The pairs of cells that agree in the factors that both have. Their weights multiply."""
         shared = [
             np.append(own, other.levels[name]) for name, own in self.levels.items() if name in other.levels
@@ -96,7 +96,7 @@ def nesting(counts: Cells, terms: Sequence[Collection[str]]) -> dict[str, list[s
 
 def with_parents(names: Sequence[str], parents: Parents) -> list[str]:
     """The factors, then those in which they are nested."""
-    more = list(dict.fromkeys([*names, *(parent for name in names for parent in parents.get(name, ()))]))
+    more = list(dict.fromkeys([*names, *(*parents.get(name, ()) for name in names)]))
     return more if len(more) == len(names) else with_parents(more, parents)
 
 

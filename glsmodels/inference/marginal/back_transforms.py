@@ -23,7 +23,7 @@ class Inverse:
     #: The base whose power turns a difference into a ratio, of values or of odds.
     base: float | None = None
 
-    def of_differences(self) -> "Inverse":
+    def of_differences(self) -> Inverse:
         if self.base is None:
             raise OptionError(
                 "Only differences of log(y) or logit(y) are ratios on the scale of the response. "

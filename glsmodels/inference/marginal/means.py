@@ -103,7 +103,7 @@ class Means(_Labelled):
         adjust: str | None = "auto",
         control: Any = None,
         alternative: str = "two-sided",
-    ) -> "Differences":
+    ) -> Differences:
         """Contrasts among the means.
 
         Parameters

@@ -114,7 +114,7 @@ class ReferenceGrid:
         self.rows = Cells(rows.levels | {MEAN: np.arange(len(rows))}, np.ones(len(rows)))
         if is_proportional and parents:
             self.mixtures = [averaging.proportional(self._chosen(counts, list(parents)), parents, self.by)]
-        covered = {*self.by, *(name for mixture in self.mixtures for name in mixture.levels)}
+        covered = {*self.by, *(*mixture.levels for mixture in self.mixtures)}
         self.mixtures += [Cells.uniform({name: size}) for name, size in sizes.items() if name not in covered]
 
     def _chosen(self, counts: Cells, names: list[str]) -> Cells:

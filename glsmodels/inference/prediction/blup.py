@@ -46,14 +46,14 @@ class _Errors:
     placed: Placed
 
     @classmethod
-    def of(cls, new: NewRows, conditional: bool) -> "_Errors":
+    def of(cls, new: NewRows, conditional: bool) -> _Errors:
         fit = new.fit
         linked = fit.covariance.only([term for term in fit.covariance.terms if term.kernels and conditional])
         return cls(
             new, linked, new.joined(linked) if linked.terms else None, fit.theta, fit.absorbed, new.placed
         )
 
-    def at(self, theta: Array) -> "_Errors":
+    def at(self, theta: Array) -> _Errors:
         fit = self.new.fit
         if theta is self.theta or not fit.absorbed:
             return self if theta is self.theta else replace(self, theta=theta)

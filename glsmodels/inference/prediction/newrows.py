@@ -83,7 +83,7 @@ class NewRows:
         return placed_rows(self.fit.solution, absorbed, self._design, self.frame)
 
     def _complete(self, columns: Sequence[Sources | None]) -> tuple[Array, list[Sources | None]]:
-        every = (column for own in columns for column in (own or {}).values())
+        every = (*(own or {}).values() for own in columns)
         rows = np.flatnonzero(~any_missing(every, len(self.index)) & ~np.isnan(self.fitted))
         return rows, [own and take(own, rows) for own in columns]
 

@@ -39,7 +39,7 @@ class Hat:
     unit: Array
 
     @classmethod
-    def of(cls, rows: FittedRows, groups: Array) -> "Hat":
+    def of(cls, rows: FittedRows, groups: Array) -> Hat:
         """The factor that is kept apart is nested in `groups`, so deleting a group needs `basis` alone."""
         levels, own, shared = rows.absorbed_basis(groups)
         whitened = rows.factor.whiten(np.column_stack([rows.basis, shared, own]))

@@ -18,7 +18,7 @@ from .moran import map_of, morans_i
 from .timeline import Timeline, read_clock, time_column, timed_leaves, timeline
 
 #: A statistic, its degrees of freedom and its p-value.
-Row = tuple[float, float, float]
+type Row = tuple[float, float, float]
 #: The cycles that are looked for in X, where no calendar gives one.
 SEASONS = (4, 7, 12, 24, 52)
 

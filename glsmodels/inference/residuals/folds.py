@@ -78,7 +78,7 @@ def _precision_within(rows: FittedRows, cells: Array) -> Array:
     """The entries of V⁻¹ within each cell, which lies in one block: cell after cell, and row after row."""
     blocks, sizes, place = rows.blocks, np.bincount(cells), occurrence(cells)
     require_memory(
-        sizes @ sizes + 4 * sizes.max() ** 2,
+        int(sizes @ sizes + 4 * sizes.max() ** 2),
         f"Deleting a group of {sizes.max():,} correlated rows",
         "Use smaller groups, or groups that hold whole blocks of Σ.",
     )

@@ -71,7 +71,7 @@ class Influence:
             pd.Series(values, index) if values.ndim == 1 else pd.DataFrame(values, index, self._arguments[1])
         )
 
-    def by_group(self, groups: Any = None) -> "Influence":
+    def by_group(self, groups: Any = None) -> Influence:
         """The same for deleting whole groups.
 
         Parameters

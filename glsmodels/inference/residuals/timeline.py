@@ -32,7 +32,7 @@ class Timeline:
     clock: Clock | None = None
 
     @classmethod
-    def of(cls, groups: Array, times: Array, clock: Clock | None = None) -> "Timeline":
+    def of(cls, groups: Array, times: Array, clock: Clock | None = None) -> Timeline:
         """Times that are not whole steps apart count by their rank."""
         order = argsort([groups, times], len(times))
         starts = run_starts(groups[order])
@@ -42,7 +42,7 @@ class Timeline:
         steps[~starts] = 1 if step is None else np.rint(gaps / step)
         return cls(order, steps, step is not None, clock=clock)
 
-    def among(self, rows: Array) -> "Timeline":
+    def among(self, rows: Array) -> Timeline:
         """The series that consist of these rows, which are numbered as they are listed."""
         number = np.full(len(self.order), -1)
         number[rows] = np.arange(len(rows))
@@ -88,8 +88,8 @@ def _placing(sample: Sample) -> list[Leaf]:
 
 def places(sample: Sample) -> list[Array]:
     """Their features."""
-    named = (item for leaf in _placing(sample) for item in features(sample.rows.parts[leaf.part]).items())
-    return [key for _, values in named for key in columns_of(values)]
+    named = (*features(sample.rows.parts[leaf.part]).items() for leaf in _placing(sample))
+    return [*columns_of(values) for _, values in named]
 
 
 def units(sample: Sample, groups: Array, times: Array) -> Array:

@@ -62,7 +62,7 @@ def _clustered(fit: Fit, groups: Any = None, use_correction: bool = True, df_cor
     for size in range(1, len(every) + 1):
         for chosen in itertools.combinations(every, size):
             is_named = all(map(could_be_names, chosen))
-            key = list(dict.fromkeys(n for way in chosen for n in name_list(way))) if is_named else chosen[0]
+            key = list(dict.fromkeys(*name_list(way) for way in chosen)) if is_named else chosen[0]
             work = partial(_cluster_meat, chosen, fit.data is fit.data.head)
             squares, own, count, levels = zip(*fit.map(work, fit.data.clustered(key)))
             if size == 1:

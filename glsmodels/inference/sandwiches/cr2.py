@@ -26,7 +26,7 @@ class CR2(Robust):
         groups = one_way(groups, fit.data.head.frame, "CR2")
         require_regular(fit, "CR2")
         parts, blind = zip(*fit.map(partial(_batches, groups), fit.data.clustered(groups)))
-        scores, self.plain, self.adjusted = zip(*(batch for part in parts for batch in part))
+        scores, self.plain, self.adjusted = zip(*(*part for part in parts))
         require_clusters(sum(map(len, scores)), groups, record_count(fit.data))
         matrix = total(batch.T @ batch for batch in scores)
         super().__init__(fit, Meat(matrix, np.nan if df is None else df, total(blind), "cluster"))

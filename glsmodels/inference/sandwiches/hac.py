@@ -17,7 +17,7 @@ from ..residuals.timeline import Timeline, period_line, require_distinct, time_c
 from .robust import Meat
 from .scores import blind_directions, filled
 
-Kernel = str | Callable[[int], Array]
+type Kernel = str | Callable[[int], Array]
 
 
 def _weights(length: int, maxlags: int | None, kernel: Kernel) -> Array:
@@ -160,7 +160,7 @@ def statsmodels_groupsum(
     """The same with statsmodels' defaults. Its degrees of freedom count series, and not periods."""
     meat = driscoll_kraay(fit, maxlags, kernel, weights_func, use_correction, time, df_correction=False)
     sample = fit.data.head
-    count = (
+    count = int(
         np.bincount(_times(sample, time, "hac-groupsum").codes()).max()
         * record_count(fit.data)
         // sample.nobs

@@ -47,7 +47,7 @@ JUST_INSIDE = 0.01
 #: Infinite edges are approached from here.
 FAR = 18.0
 
-Reader = Callable[[Array, Array], tuple[float, Array, Traces]]
+type Reader = Callable[[Array, Array], tuple[float, Array, Traces]]
 
 
 @dataclass(frozen=True)

@@ -110,7 +110,7 @@ class _Walk:
         mass = np.logaddexp.reduce(shares)
         centre = theta.copy()
         centre[axis] = np.exp(shares - mass) @ places[1:-1]
-        points = [point for own in slices for point in own.points]
+        points = [*own.points for own in slices]
         return replace(slices[shares.argmax()], points=points, masses=masses, mass=mass, theta=centre)
 
     def _onwards(

@@ -29,12 +29,12 @@ class Spread:
     slopes: Array
 
     @classmethod
-    def observed(cls, fit: Fit) -> "Spread":
+    def observed(cls, fit: Fit) -> Spread:
         root = fit.uncertainty
         return cls(fit.theta, fit.free, root, np.tensordot(root, fit.slopes, (0, 0)))
 
     @classmethod
-    def expected(cls, nearby: Nearby) -> "Spread":
+    def expected(cls, nearby: Nearby) -> Spread:
         """By the expected restricted information, with a variance at zero kept among the parameters."""
         held = nearby.held(nearby.inside(), nearby.informative_axes)
         size = np.sqrt(np.maximum(held.information.diagonal(), 1e-300))

@@ -121,7 +121,7 @@ class ARMA(Stepped, Multimodal):
             if name not in self.subsets and (order or getattr(self, name) is not None):
                 tries = (-0.8, 0.2, 0.9) if SIGNS[name] < 0 else (-0.9, -0.3, 0.6)
                 parameters[name] = replace(coefficient(tries, order, Stationary(-SIGNS[name])), searches=4)
-        if origin := tuple(value for start, fixed in self.subsets.values() for value in start[~fixed]):
+        if origin := tuple(*start[~fixed] for start, fixed in self.subsets.values()):
             parameters["rest"] = Parameter(_Offset(origin), edges=(-200.0, 200.0), size=len(origin))
         return parameters
 

@@ -145,7 +145,7 @@ class RandomEffects(Structure, Tabulated):
 
     def roles(self) -> dict[str, Names]:
         if self.design is None:
-            variables = [name for e in parse_terms(self.terms, ()).expressions for name in e.variables]
+            variables = [*e.variables for e in parse_terms(self.terms, ()).expressions]
         else:
             variables = self.design.variables
         return super().roles() | {VARIABLE + name: name for name in variables}

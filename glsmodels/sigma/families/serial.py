@@ -208,7 +208,7 @@ def _distance(step: Any, in_days: bool) -> float:
             step = pd.Timedelta(f"1{step}" if str(step).isalpha() else step) / pd.Timedelta(days=1)
         if 0 < step < np.inf:
             return float(step)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         pass
     example = 'a duration such as "1h"' if in_days else "a positive number"
     raise OptionError(f"CAR1: step must be {example}, not {step!r}.")
