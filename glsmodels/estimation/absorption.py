@@ -130,7 +130,7 @@ def _on_share(task: Callable[[Share], Any], factors: Factors, sample: Sample) ->
 
 def _absorb(each: Callable[[Any], list], factors: Factors, theta: Array | None, is_split: bool) -> Absorbed:
     products = added(each, methodcaller("products", theta), is_split)
-    elimination = Schur(products, factors.has_head, factors.free)
+    elimination = Schur(products, factors.has_head, factors.free, factors.shifts)
 
     sums, gram, (logdet,) = added(each, methodcaller("sums", theta, None), is_split)
     squares = np.maximum(gram.diagonal(), 0)

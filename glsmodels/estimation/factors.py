@@ -9,9 +9,9 @@ import pandas as pd
 import scipy
 
 from ..data.columns import Column, clean
-from ..linalg.arrays import Array, total
+from ..linalg.arrays import Array, Sparse, total
 from ..linalg.dummies import Dummies
-from ..linalg.grouping import is_nested, renumber, representatives
+from ..linalg.grouping import is_nested, representatives
 from ..linalg.sparse import components
 from .sample import Dataset, Sample
 
@@ -34,14 +34,9 @@ class Factors:
             holds_blocks = np.all(data.map(self._hold_blocks), axis=0)
         self.order = np.lexsort((np.negative(self.counts), ~holds_blocks)).tolist()
         self.has_head = bool(holds_blocks.any())
-        first, *others = self.order
-        #: For the levels after the head, whether each is estimated, or is a reference for the others.
-        self.free = np.concatenate(
-            [
-                np.ones(0 if self.has_head else self.counts[first], bool),
-                *(self._is_free(data, first, other) for other in others),
-            ]
-        )
+        #: For the levels after the head: whether each is estimated, or is a reference for the others; and
+        #: for each reference, the shift of the effects that raises it by 1 and changes no row.
+        self.free, self.shifts = self._references(data)
 
     @cached_property
     def levels(self) -> list[pd.Index]:
@@ -74,15 +69,29 @@ class Factors:
     def _links(self, i: int, j: int, sample: Sample) -> Any:
         return Dummies(self.codes(sample), self.counts).links(i, j)
 
-    def _is_free(self, data: Dataset, first: int, other: int) -> Array:
-        free, head = np.ones(self.counts[other], bool), data.head
-        # A few rows often connect all levels, and then no others can part them.
+    def _references(self, data: Dataset) -> tuple[Array, Sparse]:
+        first, *others = self.order
+        starts = np.cumsum([0, *(self.counts[i] for i in self.order)])
+        free, shifts = np.ones(starts[-1], bool), scipy.sparse.csr_array((starts[-1], starts[-1]))
+        for other, start in zip(others, starts[1:]):
+            lowered, raised = self._parts(data, first, other)
+            references = start + representatives(raised)
+            levels = np.append(np.arange(len(lowered)), start + np.arange(len(raised)))
+            signs = np.repeat([-1.0, 1.0], [len(lowered), len(raised)])
+            shifts += scipy.sparse.csr_array(
+                (signs, (levels, references[np.append(lowered, raised)])), shifts.shape
+            )
+            free[references] = False
+        rest = slice(starts[int(self.has_head)], None)
+        return free[rest], shifts[rest][:, ~free]
+
+    def _parts(self, data: Dataset, first: int, other: int) -> list[Array]:
+        """As `connected`. A few rows often connect all levels, and then no others can part them."""
+        head = data.head
         few = Dummies([codes[: head.nobs // 32 + 1] for codes in self.codes(head)], self.counts)
-        parts = components(few.links(first, other))[self.counts[first] :]
-        if np.ptp(parts):
-            parts = self.connected(data, first, other)[1]
-        free[representatives(renumber(parts))] = False
-        return free
+        if np.ptp(components(few.links(first, other))[self.counts[first] :]):
+            return self.connected(data, first, other)
+        return [np.zeros(self.counts[i], np.intp) for i in (first, other)]
 
     def _hold_blocks(self, sample: Sample) -> list[bool]:
         blocks = sample.covariance.blocks(sample.rows)

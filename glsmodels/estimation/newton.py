@@ -43,7 +43,7 @@ class _Step:
     def is_last(self, last: _Step | None, precision: float) -> bool:
         """Whether taking it leaves an error of about `precision` in θ."""
         if self.is_quadratic:
-            left, precision = self.size**2, 9e-8
+            left, precision = self.size**2, max(precision, 9e-8)
         elif last:  # the steps shrink by a steady factor, at best
             left = self.size * max(self.size / max(last.size - self.size, 1e-300), 0.03)
         else:
@@ -54,7 +54,7 @@ class _Step:
 def descend(surface: Surface, theta: Array, rough: bool = False, known: Sequence[Point] = ()) -> Point:
     """The local minimum below θ. A `rough` run stops early, as does one that nears a `known` minimum."""
     point, radius, stalls, is_final = surface.at(theta), 2.0, 0, False
-    # Average information gains digits slowly, and with more rows the coefficients depend less on θ.
+    # The last digits of θ cost a step or more, and with more rows the coefficients depend less on them.
     precision = min(max(1e-10 * surface.likelihood.nobs, 2e-11 * surface.likelihood.work, 4e-8), 1e-5)
     creeps = 0
     last: _Step | None = None

@@ -24,16 +24,17 @@ class Schur:
     """Solves DᵀV⁻¹D · table = sums, from the `products` of `Dummies`.
 
     With `has_head`, the first factor's own block is diagonal, and it is eliminated. Of the other
-    levels, those that are not `free` are held at zero.
+    levels, those that are not `free` are held at zero. Each has a column of `shifts`, a null vector
+    that is 1 there and 0 at the other held levels.
     """
 
-    def __init__(self, products: Sequence[Any], has_head: bool, free: Array) -> None:
+    def __init__(self, products: Sequence[Any], has_head: bool, free: Array, shifts: Sparse) -> None:
         blocks = _symmetric(products)
         self.head = blocks[0][0] if has_head else np.zeros(0)
         rest = [[_sparse(block) for block in row[has_head:]] for row in blocks[has_head:]]
         self.corner = scipy.sparse.block_array(rest, format="csr") if rest else scipy.sparse.csr_array((0, 0))
         self.cross: Any = _side_by_side(blocks[0][1:] if has_head else [], len(self.head), len(free))
-        self.free = free
+        self.free, self.shifts = free, shifts
         #: The head's means of the other dummies.
         self.means = scipy.sparse.diags_array(1 / self.head) @ self.cross
 
@@ -63,15 +64,22 @@ class Schur:
         return self.corner @ a - self.means.T @ (self.cross @ a)
 
     def _solve_rest(self, sums: Array, squares: Array) -> Array:
-        """By conjugate gradients. Levels linked in long chains defeat them, but have a sparse factor."""
+        """By conjugate gradients. Levels linked in long chains defeat them, but have a sparse factor.
+
+        Held levels would slow them threefold, so all levels move, and the solution is shifted afterwards.
+        """
         if len(self.free) <= FEW_LEVELS:
             return self._direct.solve(sums)
         own = self.corner.diagonal()
         left = self._matrix.diagonal() if self._is_thin else own - (self.cross * self.means).sum(axis=0)
-        weight = (1 / np.where(self.free & (left > REDUNDANT * own), left, np.inf))[:, None]
+        weight = (1 / np.where(left > REDUNDANT * own, left, np.inf))[:, None]
         floor, patience = TOLERANCE**2 * squares, 300 + len(left) // 100
-        rest, is_solved = conjugate_gradients(self._times, lambda a: weight * a, sums, floor, patience)
-        return rest if is_solved else conjugate_gradients(self._times, self._direct.solve, sums, floor, 10)[0]
+        balanced = sums.copy()
+        balanced[~self.free] -= self.shifts.T @ sums
+        rest, is_solved = conjugate_gradients(self._times, lambda a: weight * a, balanced, floor, patience)
+        if is_solved:
+            return rest - self.shifts @ rest[~self.free]
+        return conjugate_gradients(self._times, self._direct.solve, sums, floor, 10)[0]
 
     @cached_property
     def _direct(self) -> Any:
