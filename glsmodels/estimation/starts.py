@@ -162,7 +162,9 @@ def pilot(surface: Surface, sample: Sample, start: Array) -> tuple[Surface, Samp
         return None
     blocks = renumber(covariance.blocks(sample.rows))
     if blocks.max() >= 64 / share:
-        chosen = np.flatnonzero(blocks % round(1 / share) == 0)
+        is_chosen = np.zeros(blocks.max() + 1, bool)
+        is_chosen[:: round(1 / share)] = True
+        chosen = np.flatnonzero(is_chosen.take(blocks))
     else:
         order = argsort([blocks, *covariance.keys(sample.rows)], n)
         position = run_positions(run_starts(blocks[order]))

@@ -75,6 +75,15 @@ def _kernel_slopes(kernel: Kernel, i: int, name: str, a: Table, b: Table) -> Arr
     return slopes(lambda theta: leaf.at(theta).form().cov(left, right), kernel.theta, _axes(kernel, at))
 
 
+def scaling_slopes(kernel: Kernel, term: Term, rows: Table) -> Array:
+    """The derivatives of the log of a term's variance functions: a line for each element of θ."""
+    out = np.zeros((len(kernel.theta), len(rows)))
+    for i in term.scalings:
+        for name, (_, at) in kernel.covariance.leaves[i].slots.items():
+            out[at] = log_variance_slopes(kernel, term, i, name, rows)
+    return out
+
+
 def log_variance_slopes(kernel: Kernel, term: Term, i: int, name: str, rows: Table) -> Array:
     """The derivatives in one parameter of the log of a variance function, as it scales a term."""
     leaf = kernel.covariance.leaves[i]

@@ -8,10 +8,10 @@ from ..linalg.factor import Diagonal, Factor
 from ..linalg.grouping import joint_codes
 from ..linalg.latest import latest
 from ..sigma.covariance import Covariance, Kernel, Term
-from ..sigma.derivatives import log_variance_slopes, log_weight_derivatives
+from ..sigma.derivatives import log_weight_derivatives, scaling_slopes
 from ..sigma.rows import Table
 from .blocks import Blocks
-from .limits import FEW_PARAMETERS, FEW_VARIANCES, MANY_ROWS
+from .limits import FEW_PARAMETERS, FEW_VARIANCES, MANY_ROWS, ROWS_PER_COLUMN
 from .pieces import Expansion, Piece, Request
 from .solver import Solver
 
@@ -70,18 +70,19 @@ class _Weighted(Piece):
         gradient = changes @ adjoint
         changes *= precision
         hessian += (changes * (2 * seen - 1)) @ changes.T
-        return Expansion(gradient, hessian, np.array([(z * (own * -precision)) @ z.T for own in changes]))
+        # With many rows for each column, a step needs only the residual's row of each dG.
+        needed = slice(None) if request.is_final or len(seen) < ROWS_PER_COLUMN * len(z) else slice(-1, None)
+        slopes = np.zeros((len(free), len(z), len(z)))
+        slopes[:, needed] = [(z[needed] * (own * -precision)) @ z.T for own in changes]
+        return Expansion(gradient, hessian, slopes)
 
     def _log_slopes(self, kernel: Kernel, term: Term, free: Array) -> Array | None:
         """Of a term's variances, if they move."""
         weight, moving = log_weight_derivatives(kernel, term)[0], self.covariance.only([term]).used[free]
         if not (moving.any() and kernel.weight(term)):
             return None
-        slopes = np.repeat(weight[:, None], len(self.rows), axis=1)
-        for i in term.scalings:
-            for name, (_, at) in self.covariance.leaves[i].slots.items():
-                slopes[at] = log_variance_slopes(kernel, term, i, name, self.rows)
-        return slopes[free]
+        slopes = scaling_slopes(kernel, term, self.rows)[free]
+        return slopes + weight[free, None] if weight[free].any() else slopes
 
     def _log_curvature(self, request: Request, kernel: Kernel, term: Term, pull: Array) -> Array | float:
         """The Hessian of a weighted sum of a term's log variances."""

@@ -4,6 +4,8 @@
 FEW_PARAMETERS = 4
 #: Beyond this many parameters in variance functions, their adjoint is quicker than differences.
 FEW_VARIANCE_PARAMETERS = 2
+#: From this many rows for each column on, log|XᵀV⁻¹X| bends the restricted likelihood by a thousandth or less.
+ROWS_PER_COLUMN = 1000
 #: Blocks up to this size are factored in stacks, at little more than the cost of reading their entries.
 SMALL_BLOCK = 64
 #: With fewer blocks than this, a stack saves no calls.

@@ -12,7 +12,7 @@ import numpy as np
 from ..linalg.arrays import Array, total
 from ..linalg.factor import Factor
 from ..sigma.covariance import Covariance, Term
-from ..sigma.derivatives import log_variance_slopes
+from ..sigma.derivatives import scaling_slopes
 from ..sigma.rows import Table
 from .limits import FEW_VARIANCE_PARAMETERS
 from .pieces import Expansion, Piece, Request, differenced, joined
@@ -96,12 +96,8 @@ class _Derivatives:
         """D, a line for each parameter, for each term that is served."""
         covariance = self.kernel.covariance
         for term in covariance.terms:
-            slopes = np.zeros((len(self.kernel.theta), len(self.rows)))
-            for i in term.scalings:
-                for name, (_, at) in covariance.leaves[i].slots.items():
-                    slopes[at] = log_variance_slopes(self.kernel, term, i, name, self.rows)
             if not term.kernels or len(covariance.terms) == len(self.noisy) + 1:
-                yield term, slopes[free]
+                yield term, scaling_slopes(self.kernel, term, self.rows)[free]
 
     def gradient(self) -> Array:
         on_noise: Any = 0
