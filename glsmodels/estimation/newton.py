@@ -56,7 +56,7 @@ def descend(surface: Surface, theta: Array, rough: bool = False, known: Sequence
     point, radius, stalls, is_final = surface.at(theta), 2.0, 0, False
     # The last digits of θ cost a step or more, and with more rows the coefficients depend less on them.
     precision = min(max(1e-10 * surface.likelihood.nobs, 2e-11 * surface.likelihood.work, 4e-8), 1e-5)
-    creeps = 0
+    creeps, least = 0, point.value
     last: _Step | None = None
     for iteration in range(1, MOST_ITERATIONS + 1):
         free = surface.space.free(point.theta)
@@ -72,7 +72,9 @@ def descend(surface: Surface, theta: Array, rough: bool = False, known: Sequence
 
         if not (abs(step.gain) < 2e-3 if rough else step.is_last(last, precision)):
             trial, length = _line_search(surface, point, step)
-            stalls = stalls + 1 if length < 0.02 or point.value - trial.value < 100 * surface.noise else 0
+            # Steps taken on trust may go to and fro across a kink, so progress is against the best so far.
+            stalls = stalls + 1 if length < 0.02 or least - trial.value < 100 * surface.noise else 0
+            least = min(least, trial.value)
             is_creep = step.size > 0.01 and radius <= 0.2 and RIDGE[0] < point.value - trial.value < RIDGE[1]
             creeps = creeps + 1 if is_creep else 0
             is_ridge = creeps > 4 and len(free) > 8

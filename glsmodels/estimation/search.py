@@ -13,15 +13,12 @@ from .edges import Point, Surface
 from .likelihood import Likelihood
 from .newton import descend
 from .sample import Sample
-from .starts import dips, grid_starts, guess, pilot, proposals, variance_dips
+from .starts import CHEAP, grid_starts, guess, pilot, proposals, ripples, variance_dips
 
 __all__ = ["best_optimum", "guess"]
 
-#: Beyond this much work in an evaluation, the search runs on a subsample.
-CHEAP = 40_000
 #: Up to this many rows, one outlier can make a peak, and a wide search is never costly.
 FEW_ROWS = 250
-RIPPLES = np.linspace(-0.25, 0.25, 101)
 
 
 def best_optimum(likelihood: Likelihood, sample: Sample, start: Array) -> Point:
@@ -46,7 +43,8 @@ def best_optimum(likelihood: Likelihood, sample: Sample, start: Array) -> Point:
     for i in variances:
         found = _explore(surface, _apart(variance_dips(surface, found[0].theta, i), found[0], 1.5), found)
     if surface.space.has_kinks:
-        found = sorted(found + _ripples(surface, _best(found)), key=_value)
+        nearby = _apart(ripples(surface, _best(found).theta), _best(found), 0.004)[:3]
+        found = sorted(found + [descend(surface, theta, rough=True) for theta in nearby], key=_value)
     return _best(
         [descend(surface, point.theta) for point in found[:3] if point.value < found[0].value + 0.05]
     )
@@ -135,10 +133,3 @@ def _variants(surface: Surface, theta: Array, weight: int) -> list[Array]:
 
 def _apart(starts: list[Array], optimum: Point, distance: float) -> list[Array]:
     return [theta for theta in starts if abs(np.nan_to_num(theta - optimum.theta)).max() > distance]
-
-
-def _ripples(surface: Surface, optimum: Point) -> list[Point]:
-    """The best other optima that a fine scan shows nearby, along the grid's longest axis."""
-    axis = int(np.argmax([len(tries) for tries in surface.space.tries]))
-    starts = _apart(dips(surface, optimum.theta, axis, optimum.theta[axis] + RIPPLES, 0.5), optimum, 0.004)
-    return [descend(surface, theta, rough=True) for theta in starts[:3]]

@@ -10,6 +10,7 @@ from numpy.linalg import LinAlgError
 
 from ..errors import SigmaError
 from ..linalg.arrays import Array
+from ..linalg.differences import moved
 from ..linalg.grouping import argsort, renumber, run_positions, run_starts
 from ..linalg.lstsq import Solution, independent_columns
 from ..sigma.orders import Multimodal
@@ -17,7 +18,10 @@ from .edges import Surface
 from .likelihood import Likelihood, Pool
 from .sample import Sample
 
+#: Beyond this much work in an evaluation, the search runs on a subsample.
+CHEAP = 40_000
 GRID_POINTS = 240
+RIPPLES = np.linspace(-0.25, 0.25, 101)
 SMALLEST_PILOT = 250
 #: Logs of a variance, relative to the others. The deviance takes a unit or more to bend, whatever the data.
 VARIANCES = np.linspace(-9, 9, 13)
@@ -91,19 +95,49 @@ def grid_starts(surface: Surface, start: Array, rival: float = np.inf) -> list[A
     points = np.tile(start, (len(cells), 1))
     for i, cell in zip(tried, cells.T):
         points[:, i] = np.take(space.tries[i], cell) + (start[i] - space.start[i])
-    values = np.array([surface.at(point).value for point in points])
+    adjacent = abs(cells[:, None] - cells).sum(axis=2) <= 1
+    if _is_fine(surface) and len(cells) == math.prod(sizes):
+        from_end = max(sizes) - 1 - cells[:, np.argmax(sizes)]  # a ridge may run out at the end
+        values = _valleys(surface, points, adjacent, from_end % 4 == 0, margin / 2)
+    else:
+        values = np.array([surface.at(point).value for point in points])
     if np.isinf(values).all():
         return [start] if np.isfinite(surface.at(start).value) else []
     if values.min() > rival + 40 + nobs / 5:
         return []
-    adjacent = abs(cells[:, None] - cells).sum(axis=2) <= 1
     is_minimum = values <= np.where(adjacent, values, np.inf).min(axis=1)
     is_small = nobs < 200  # the fewer the rows, the bumpier the likelihood
     is_coarse = is_small and len(tried) > 2  # in many dimensions, a grid's values say little
     has_hope = values < (np.inf if is_coarse else values.min() + margin)
     best = [points[i] for i in np.lexsort((values, ~is_minimum)) if has_hope[i]]
     count = max(space.searches, 3 * is_small)
-    return best[: count if is_coarse else min(count, (is_minimum & has_hope).sum() + is_small * (count // 4))]
+    wanted = int((is_minimum & has_hope).sum()) + is_small * (count // 4)
+    return best[: count if is_coarse else min(count, wanted)]
+
+
+def ripples(surface: Surface, theta: Array) -> list[Array]:
+    """The best local minima that a fine scan shows near θ, along the grid's longest axis."""
+    axis = int(np.argmax([len(tries) for tries in surface.space.tries]))
+    levels, places = theta[axis] + RIPPLES, np.arange(len(RIPPLES))
+    if _is_fine(surface):
+        points = np.array([moved(theta, axis, step) for step in RIPPLES])
+        adjacent = abs(places[:, None] - places) <= 1
+        levels = levels[_valleys(surface, points, adjacent, places % 5 == 0, 3) < np.inf]
+    return dips(surface, theta, axis, levels, 0.5)
+
+
+def _is_fine(surface: Surface) -> bool:
+    """Whether the grid is a fine one, on so many rows that most of it is costly and hopeless."""
+    return surface.space.has_kinks and surface.likelihood.work > 4 * CHEAP
+
+
+def _valleys(surface: Surface, points: Array, adjacent: Array, seeds: Array, margin: float) -> Array:
+    """The deviance at the seeds, and beside every point within `margin` of the best. Elsewhere, infinity."""
+    values, is_seen = np.full(len(points), np.inf), np.zeros(len(points), bool)
+    while seeds.any():
+        values[seeds], is_seen = [surface.at(point).value for point in points[seeds]], is_seen | seeds
+        seeds = adjacent[values <= values.min() + margin].any(axis=0) & ~is_seen
+    return values
 
 
 def dips(surface: Surface, theta: Array, axis: int, levels: Array, margin: float) -> list[Array]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from ..linalg.arrays import Array
+from ..linalg.arrays import Array, chunks
 
 
 def _exponential(u: Array) -> Array:
@@ -14,13 +14,12 @@ def _exponential(u: Array) -> Array:
 
 
 def _spherical(u: Array) -> Array:
-    u = np.minimum(u, 1, out=u)
-    out = np.square(u)
-    out -= 3
-    out *= u
-    out *= 0.5
-    out += 1
-    return out
+    flat = u.ravel()
+    for part in chunks(u.size, 1, 2**15):  # several passes, each in the cache
+        own = np.minimum(flat[part], 1, out=flat[part])
+        own *= 0.5 * own * own - 1.5
+        own += 1
+    return flat.reshape(u.shape)
 
 
 def _matern(u: Array, smoothness: float) -> Array:

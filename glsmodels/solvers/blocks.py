@@ -1,13 +1,14 @@
 """Any structure, as dense blocks: one factor for each pattern of rows, and exact derivatives."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from ..errors import require_memory
-from ..linalg.arrays import Array, chunks, total
+from ..linalg.arrays import WORKSPACE, Array, chunks, in_threads, total
 from ..linalg.dense import BlockDiagonal, Stack, each, factor_stack
 from ..linalg.differences import differences
 from ..linalg.factor import Factor
@@ -25,6 +26,7 @@ from ..linalg.latest import latest
 from ..sigma.covariance import Covariance, Kernel
 from ..sigma.derivatives import entry_slopes
 from ..sigma.rows import Table
+from .limits import MANY_PARTS, SMALL_BLOCK
 from .pieces import Expansion, Piece, Request, compress
 from .solver import Problem, Solver
 
@@ -141,18 +143,23 @@ class BlockPiece(Piece):
         self.data = [data[order] for (data, _), order in zip(reduced, orders)]
         self.which = [which[order] for (_, which), order in zip(reduced, orders)]
         self.entries = sum(batch.present.size * batch.present.shape[1] for batch in batches)
+        small = [batch.present.shape[1] <= SMALL_BLOCK for batch in batches]  # LAPACK threads the others
+        self.is_threaded = all(small) and self.entries * (covariance.freedom + 1) >= MANY_PARTS * WORKSPACE
+
+    def _map[T](self, function: Callable[..., T], *parts: Iterable[Any]) -> list[T]:
+        return in_threads(function, *parts) if self.is_threaded else list(map(function, *parts))
 
     @latest
     def _at(self, theta: Array) -> tuple[Kernel, list[Stack]]:
         kernel = self.covariance.at(theta.copy())
-        return kernel, [batch.factor(kernel) for batch in self.batches]
+        return kernel, self._map(lambda batch: batch.factor(kernel), self.batches)
 
     def whitened(self, theta: Array) -> tuple[float, list[Array]]:
         stacks = self._at(theta)[1]
         logdet = sum(
             float(b.counts @ np.log(stack.pivots).sum(axis=1)) for b, stack in zip(self.batches, stacks)
         )
-        parts = (stack.whiten(data, which) for stack, data, which in zip(stacks, self.data, self.which))
+        parts = self._map(lambda stack, data, which: stack.whiten(data, which), stacks, self.data, self.which)
         return logdet, [part.reshape(-1, part.shape[-1]) for part in parts]
 
     def is_singular(self, theta: Array) -> bool:
@@ -168,20 +175,21 @@ class BlockPiece(Piece):
 
     def differentiate(self, request: Request) -> Expansion:
         kernel, stacks = self._at(request.theta)
-        parts, adjoints = [], []
-        for batch, stack, data, which in zip(self.batches, stacks, self.data, self.which):
+
+        def of_batch(batch: Batch, stack: Stack, data: Array, which: Array) -> tuple[tuple, Array | None]:
             local = _Derivatives(batch, stack, data @ request.basis, which, request, kernel)
-            if request.is_final:
-                parts.append((local.gradient(), local.curvature(), local.gram_slopes()))
-                adjoints += [] if local.is_stationary() else [(batch, local.adjoint)]
-            else:
-                parts.append((local.gradient(), *local.average_information()))
+            if not request.is_final:
+                return (local.gradient(), *local.average_information()), None
+            part = local.gradient(), local.curvature(), local.gram_slopes()
+            return part, None if local.is_stationary() else local.adjoint
+
+        parts, adjoints = zip(*self._map(of_batch, self.batches, stacks, self.data, self.which))
         gradient, hessian, slopes = map(total, zip(*parts))
         if not request.is_final:
             return Expansion.averaged(gradient, hessian, slopes)
-        return Expansion(
-            gradient, hessian + (self._kernel_curvature(request, adjoints) if adjoints else 0), slopes
-        )
+        if pairs := [pair for pair in zip(self.batches, adjoints) if pair[1] is not None]:
+            hessian = hessian + self._kernel_curvature(request, pairs)
+        return Expansion(gradient, hessian, slopes)
 
     def _kernel_curvature(self, request: Request, adjoints: list[tuple[Batch, Array]]) -> Array:
         centre = self.covariance.at(request.theta)

@@ -4,8 +4,10 @@
 FEW_PARAMETERS = 4
 #: Beyond this many parameters in variance functions, their adjoint is quicker than differences.
 FEW_VARIANCE_PARAMETERS = 2
-#: From this many rows for each column on, log|XᵀV⁻¹X| bends the restricted likelihood by a thousandth or less.
+#: From this many rows for each column, log|XᵀV⁻¹X| bends the restricted likelihood by a thousandth or less.
 ROWS_PER_COLUMN = 1000
+#: From this many full-sized parts of an evaluation on, threads gain more than it costs to start them.
+MANY_PARTS = 4
 #: Blocks up to this size are factored in stacks, at little more than the cost of reading their entries.
 SMALL_BLOCK = 64
 #: With fewer blocks than this, a stack saves no calls.

@@ -1,15 +1,13 @@
 """Rows that depend on a window of earlier rows: Markov chains, and Vecchia's approximation."""
 
-import os
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import chain
 
 import numpy as np
 
-from ..linalg.arrays import Array, chunks, total
+from ..linalg.arrays import Array, chunks, in_threads, total
 from ..linalg.factor import Factor
 from ..linalg.grouping import group_sums, representatives
 from ..linalg.latest import latest
@@ -17,7 +15,7 @@ from ..linalg.windows import Conditional, Windowed
 from ..sigma.covariance import Covariance, Kernel
 from ..sigma.derivatives import entry_slopes
 from ..sigma.rows import Table
-from .limits import FEW_PARAMETERS
+from .limits import FEW_PARAMETERS, MANY_PARTS
 from .pieces import Expansion, Piece, Request, Smooth, Whole, compress, differenced
 from .solver import Problem, Solver
 
@@ -70,16 +68,11 @@ class Regressions:
 
     def map[T](self, function: Callable[[_Chunk, Kernel], T], theta: Array) -> list[T]:
         """The function's value on each chunk, in threads if there are several."""
-        errors = np.geterr()
 
         def run(chunk: _Chunk) -> T:
-            with np.errstate(**errors):
-                return function(chunk, self.covariance.at(theta))
+            return function(chunk, self.covariance.at(theta))
 
-        if len(self.chunks) < 4:
-            return list(map(run, self.chunks))
-        with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as threads:
-            return list(threads.map(run, self.chunks))
+        return in_threads(run, self.chunks) if len(self.chunks) >= MANY_PARTS else list(map(run, self.chunks))
 
 
 class Windows(Solver):

@@ -106,6 +106,18 @@ def test_singletons_and_unconnected_parts(sigma, limits, monkeypatch):
     assert_same(absorbed, dummies, 1e-5 if len(absorbed.sigma_params) else 1e-9)
 
 
+@pytest.mark.parametrize("sigma", [None, gm.AR1(rho=0.4)], ids=["a head", "no head"])
+def test_iterated_effects_have_the_same_references(sigma, monkeypatch):
+    data = movers(40, 30)
+    data = pd.concat(
+        [data, data.assign(worker=data["worker"] + 100, firm=-1 - data["firm"], year=data["year"] + 9)]
+    )
+    model = gm.GLS.from_formula("y ~ x + v | firm + worker + year", data.reset_index(), sigma)
+    direct = model.fit()
+    monkeypatch.setattr(schur, "FEW_LEVELS", 0)
+    pd.testing.assert_frame_equal(model.fit().absorbed_effects(), direct.absorbed_effects(), atol=1e-8)
+
+
 def sparse_slopes(data, factors):
     """Least squares on sparse dummies, less the first level of each later factor."""
     dummies = [scipy.sparse.csc_array(np.ones((len(data), 1)))]

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 import glsmodels as gm
 from benchmarks import workloads
 from glsmodels.estimation import newton, progress, search
-from glsmodels.solvers import limits
+from glsmodels.solvers import blocks, diagonal, limits
 from glsmodels.testing import check_structure
 
 from ..catalogue import GROUPED, STRUCTURES, fitted, frame, public
@@ -63,6 +63,21 @@ def test_a_pilot_fit_changes_only_the_start(workload, monkeypatch):
     piloted = workload.fit()
     monkeypatch.setattr(search, "CHEAP", np.inf)
     assert_allclose(workload.fit().sigma_params, piloted.sigma_params, rtol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["spatial-groups", "own", "unstructured"])
+def test_threads_change_no_number(name, monkeypatch):
+    plain = fitted(name)
+    monkeypatch.setattr(blocks, "MANY_PARTS", 0)
+    threaded = gm.GLS.from_formula(plain.model.formula, frame(), STRUCTURES[name]).fit()
+    assert_allclose(threaded.summary_frame(), plain.summary_frame(), rtol=1e-12)
+
+
+def test_short_steps_on_many_rows_reach_the_same_optimum(monkeypatch):
+    workload = workloads.power(0.2)
+    quick = workload.fit()
+    monkeypatch.setattr(diagonal, "ROWS_PER_COLUMN", np.inf)
+    assert_allclose(workload.fit().sigma_params, quick.sigma_params, rtol=1e-6)
 
 
 def test_no_convergence_is_reported(monkeypatch):

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 
 import glsmodels as gm
 from benchmarks import vecchia as study
+from glsmodels.estimation import starts
 from glsmodels.linalg.neighbors import coarse_to_fine, nearest_earlier
 from glsmodels.solvers import vecchia
 from glsmodels.testing import check_structure
@@ -198,3 +199,27 @@ def test_an_optimum_on_a_kink_is_reached(seed):
     corner = distances.flat[abs(distances - result.sigma_params["range"]).argmin()]
     there = fit(np.maximum(1 - distances / corner, 0), data, "ml")
     assert result.llf == pytest.approx(there.llf, abs=1e-6)
+
+
+def noisy_field(seed, n):
+    random = np.random.default_rng(seed)
+    points = random.random((n, 2))
+    sigma = 0.8 * np.exp(-scipy.spatial.distance.cdist(points, points) / 0.1) + 0.2 * np.eye(n)
+    y = np.linalg.cholesky(sigma) @ random.normal(size=n)
+    return pd.DataFrame({"east": points[:, 0], "north": points[:, 1], "y": y})
+
+
+@pytest.mark.parametrize("seed", [0, 24, 26])
+def test_steps_to_and_fro_across_a_kink_come_to_an_end(seed):
+    sigma = gm.Spatial(XY, kernel="linear", nugget=True)
+    assert gm.GLS.from_formula("y ~ 1", noisy_field(seed, 80), sigma).fit().converged
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_valleys_of_a_fine_grid_hold_its_optimum(seed, monkeypatch):
+    model = gm.GLS.from_formula(
+        "y ~ 1", noisy_field(seed, 150), gm.Spatial(XY, kernel="spherical", nugget=True)
+    )
+    whole = model.fit("ml")
+    monkeypatch.setattr(starts, "CHEAP", 0)
+    assert model.fit("ml").llf == pytest.approx(whole.llf, abs=1e-6)
