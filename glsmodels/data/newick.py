@@ -14,7 +14,8 @@ from ..linalg.arrays import Array
 from ..linalg.tree import follow, subtree_sums
 from .trees import Tree
 
-_QUOTED = r"""(?:'(?:[^']|'')*'|"(?:[^"]|"")*")"""
+#: A quote within a word, as in O'Hara, opens nothing.
+_QUOTED = r"""(?:(?<!\w)(?:'(?:[^']|'')*'|"(?:[^"]|"")*"))"""
 _COMMENT = r"\[(?:[^\[\]]|\[[^\[\]]*\])*\]"
 _NOT_MARKS = bytes(set(range(256)) - set(b"(),:"))
 _TO_COMMAS = str.maketrans("():", ",,,")
@@ -38,12 +39,12 @@ def read_tree(source: Any) -> Tree:
             raise SigmaError(f"Cannot read the tree file {text!r} as UTF-8 text: {error}") from error
     text = re.sub(f"({_QUOTED})|{_COMMENT}", r"\1", text) if "[" in text else text
     text = text.strip().removeprefix("\ufeff")
-    commands = [c for c in map(str.strip, re.findall(f"(?:{_QUOTED}|[^;'\"]+)+", text)) if c]
+    commands = [c for c in map(str.strip, re.findall(f"(?:{_QUOTED}|[^;'\"]+|['\"])+", text)) if c]
     translation: dict[str, str] = {}
     if text[:6].upper() == "#NEXUS":
         commands, translation = _nexus_trees(commands)
     if len(commands) != 1:
-        raise SigmaError(f"Expected one tree, and found {len(commands)}. Pass one of them.")
+        raise SigmaError(f"Expected one Newick or NEXUS tree, and found {len(commands)}.")
     return _parse(commands[0], translation)
 
 
@@ -77,7 +78,7 @@ def _parse(text: str, translation: dict[str, str]) -> Tree:
     text = re.sub(_QUOTED, stand_in, text) if "'" in text or '"' in text else text
     if not text.lstrip().startswith("("):
         raise SigmaError(f"This is not a Newick or NEXUS tree: it starts with {text.lstrip()[:20]!r}.")
-    text = "," + text  # a comma opens the root, as it does any other node
+    text = "," + "".join(text.splitlines())  # a comma opens the root, as it does any other node
     marks = np.frombuffer(text.encode().translate(None, _NOT_MARKS), "S1")
     words = np.array([*map(str.strip, text.translate(_TO_COMMAS).split(",")[1:])], object)
     node, parent = _nodes(marks, words)

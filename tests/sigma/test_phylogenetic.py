@@ -47,6 +47,8 @@ def fit(sigma, data=DATA, method="reml"):
         "\ufeff" + TREE.replace(",", ",\r\n  ") + "\r\n",
         TREE.replace("Homo_sapiens", "'Homo sapiens'").replace("unused", "'it''s (not; used): here'"),
         TREE.replace("Homo_sapiens", "Homo sapiens"),
+        TREE.replace("unused", "O'Hara").replace(";", "d'Orbigny;"),
+        "\n".join(TREE[i : i + 7] for i in range(0, len(TREE), 7)),
         "[&R] " + TREE.replace("):1,", ")95[a, comment]:1e0,").replace(";", "root:9;"),
         NEXUS,
     ],
@@ -99,6 +101,7 @@ def test_a_ladder(model):
         (TREE.replace("1.5", "1,5"), "Gorilla", "no branch lengths above '5'"),
         (TREE + TREE, "Gorilla", "found 2"),
         (TREE[1:], "Gorilla", "Cannot read"),
+        (TREE.replace(",Pan", " Pan"), "Gorilla", "a comma is missing"),
         ("no/such/file.nwk", "Gorilla", "Cannot read"),
     ],
 )
