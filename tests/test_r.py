@@ -191,3 +191,12 @@ def test_metafors_default_likelihood_and_robust_errors():
     result = model.fit(cov_type="cluster", cov_kwds={"groups": "district", "use_correction": False})
     assert result.llf_reml + np.linalg.slogdet(model.exog.T @ model.exog)[1] / 2 == pytest.approx(-34.741982)
     assert_allclose(result.bse * np.sqrt(8 / 6), [0.394525457, 0.34232385], rtol=1e-6)
+
+
+def test_universal_kriging():
+    """gstat 2.1: krige(z ~ x + y, ~ x + y, topo, new, vgm(0.8, "Exp", 1.5, 0.2))."""
+    sigma = gm.Spatial(["x", "y"], nugget=0.2, range=1.5)
+    fit = gm.GLS.from_formula("z ~ x + y", public("MASS", "topo"), sigma).fit()
+    kriged = fit.get_prediction({"x": [3, 1.1], "y": [4, 0.7]}, conditional=True)
+    assert_allclose(kriged.predicted_mean, [774.993739232, 906.414559392], rtol=1e-10)
+    assert_allclose(kriged.se_obs**2 / fit.scale, [0.507836444776, 0.482397550818], rtol=1e-10)
