@@ -276,3 +276,18 @@ def test_fits_side_by_side_say_what_was_done_to_the_mean():
     notes = gm.summary_table([model.fit(), model.fit_constrained("value = capital")]).notes
     assert "least squares. Absorbed: firm (11)" in notes[1]
     assert "Constraints: value - capital = 0" in notes[2]
+
+
+def test_influence_table_and_chi_squared_tests():
+    plant = sm.datasets.stackloss.load_pandas().data
+    ours, theirs = (
+        package.ols("STACKLOSS ~ AIRFLOW + WATERTEMP", plant).fit(use_t=False) for package in (gm, smf)
+    )
+    names = ["dffits", "dffits_internal"]
+    close(ours.get_influence().summary_frame()[names], theirs.get_influence().summary_frame()[names])
+    both = "AIRFLOW = 0.6, WATERTEMP = 1"
+    wald, reference = ours.wald_test(both), theirs.wald_test(both, scalar=True)
+    close([wald.statistic, wald.pvalue], [reference.statistic, reference.pvalue])
+    close(wald.fvalue, reference.statistic / 2)
+    known = gm.gls("STACKLOSS ~ AIRFLOW + WATERTEMP", plant, gm.Known(np.full(21, theirs.scale), exact=True))
+    close(known.fit().f_test(both).pvalue, reference.pvalue)

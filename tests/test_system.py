@@ -195,3 +195,9 @@ def test_systems_that_cannot_be_fitted():
             gm.SUR.from_formula(formulas, data).fit("two-step")
     with pytest.raises(gm.SigmaError, match="unbounded"):
         gm.SUR.from_formula({"a": "p ~ x + u + w", "b": "q ~ t + v + k"}, DATA[:7]).fit("ml")
+
+
+def test_each_equations_rmse():
+    fit = gm.SUR.from_formula(FORMULAS, DATA).fit("two-step")
+    assert_allclose(fit.equations()["rmse"], np.sqrt((fit.resid**2).mean()))
+    assert "free among the equations" in str(fit.summary())

@@ -287,3 +287,18 @@ def test_partitions(sigma):
     assert_allclose(
         lazy.predict(dd.from_pandas(data, 2)).compute().loc[data.index], whole.fittedvalues, atol=1e-6
     )
+
+
+def test_a_model_counts_its_absorbed_effects():
+    absorbed, dummies = pair("g + visit")
+    assert (absorbed.model.df_model, absorbed.model.df_resid) == (dummies.df_model, dummies.df_resid)
+
+
+def test_integrated_means_and_predictions_equal_those_with_dummies():
+    data = frame(groups=5, kept=0.9)
+    fits = pair("rater", data, gm.AR1("visit", "g"), slopes="x + arm")
+    new = data[:3].assign(visit=6)
+    for ask in (lambda fit: fit.marginal_means("arm"), lambda fit: fit.get_prediction(new, conditional=True)):
+        ours, theirs = (ask(fit).summary_frame().select_dtypes("number") for fit in fits)
+        assert_allclose(ours, theirs, rtol=1e-4, atol=1e-9)
+    assert "integrated" in str(fits[0].summary())

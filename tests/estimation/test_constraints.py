@@ -282,3 +282,15 @@ def test_the_curvature_is_that_of_the_dense_likelihood(method):
         for b in steps
     ]
     assert_allclose(fit.derivatives.hessian, np.array(bends) / 4e-6, 1e-4)
+
+
+def test_two_steps_under_a_singular_sigma_count_the_free_rows():
+    random = np.random.default_rng(2)
+    data = pd.DataFrame({"x": random.normal(size=30), "g": np.arange(30) % 2, "v": np.append(0, np.ones(29))})
+    data["y"] = data["x"] + 3 * random.normal(size=30) * (1 + data["g"]) * data["v"]
+    model = gm.GLS.from_formula("y ~ x", data, gm.Known("v", singular=True) * gm.VarIdent("g"))
+    assert model.df_resid == 28
+    through_first = gm.OLS.from_formula("y ~ 0 + x", (data - data.iloc[0])[1:]).fit()
+    squares = (through_first.resid**2).groupby(data["g"]).mean()
+    ratio = model.fit("two-step").sigma_params["sd_ratio[1]"]
+    assert ratio == pytest.approx(np.sqrt(squares[1] / squares[0]), rel=1e-5)

@@ -9,6 +9,7 @@ from statsmodels.stats.diagnostic import acorr_ljungbox
 from statsmodels.tsa.stattools import levinson_durbin
 
 import glsmodels as gm
+from glsmodels.inference.residuals.plot_tables import sigma_view
 
 from ..catalogue import STRUCTURES, XY, fitted, frame, public
 
@@ -320,3 +321,12 @@ def test_the_variograms_bins_on_a_grid():
     assert fit.variogram(["row", "column"], [0, 1, 1.5])["pairs"].tolist() == [1 + 49 + 2, 40 + 1]
     assert fit.variogram(["row", "column"], [0, 0.5], direction=[0, 90])["pairs"].tolist() == [1, 1]
     assert fit.variogram(["row", "column"], 5)["distance"].max() < np.hypot(4, 5) / 2
+
+
+def test_the_plot_of_variances_shows_standard_deviations():
+    data = frame()
+    result = gm.GLS.from_formula("y ~ x", data, gm.VarIdent("arm")).fit()
+    sd = pd.Series(np.sqrt(np.diag(result.sigma_matrix())), data.index)
+    spread = np.sqrt((result.resid**2).groupby(sd).mean())
+    view = sigma_view(result._rows, is_plain=False)
+    assert_allclose([view.index, view["fitted"], view["spread"]], [spread.index, spread.index, spread])

@@ -293,3 +293,21 @@ def test_absorbed_factors_that_are_nested_or_hold_a_regressor():
 def test_lazy_predictions_include_absorbed_effects():
     lazy = fit("y ~ age | site").predict(dd.from_pandas(DATA, 3))
     assert_allclose(lazy.compute(), fit("y ~ age + site").fittedvalues)
+
+
+@pytest.mark.parametrize(("response", "shift"), [("sqrt(y + 3)", 3), ("sqrt(y - 2)", -2)])
+def test_a_shifted_root_is_undone(response, shift):
+    data = pd.DataFrame({"arm": list("aabb"), "y": np.array([1.0, 9, 16, 36]) - shift})
+    means = gm.OLS.from_formula(f"{response} ~ arm", data).fit().marginal_means("arm")
+    assert_allclose(means.summary_frame(scale="response")["estimate"], np.array([4, 25]) - shift)
+
+
+def test_a_date_is_held_at_its_mean():
+    days = np.array([0, 3, 4, 9, 11, 21])
+    data = pd.DataFrame({"arm": list("ababab"), "days": days, "y": [1, 4, 2, 7, 3, 12.0]})
+    data["date"] = pd.Timestamp("2020-03-01") + pd.to_timedelta(days, "D")
+    dated, plain = (
+        gm.OLS.from_formula(f"y ~ arm + {term}", data).fit().marginal_means("arm").summary_frame()
+        for term in ("I((date - date.min()).dt.days)", "days")
+    )
+    assert_allclose(dated["estimate"], plain["estimate"])

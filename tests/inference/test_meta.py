@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 
 import glsmodels as gm
+from glsmodels.inference.meta import forest
 
 from ..catalogue import public
 
@@ -158,3 +159,9 @@ def test_absorbed_factors_are_moderators(between):
     )
     assert_allclose(got.heterogeneity(), wanted.heterogeneity(), rtol=1e-4)
     assert_allclose(got.prediction_interval(), wanted.prediction_interval(), rtol=1e-4, atol=1e-5)
+
+
+def test_forest_weights_with_a_moderator():
+    result = fit("y ~ Latitude")
+    precision = 1 / (TRIALS["v"] + result.sigma_params["var(Identity)"])
+    assert_allclose(forest(result._predictor, "y", None, 0.05).studies["weight"], precision / precision.sum())

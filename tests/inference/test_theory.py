@@ -114,3 +114,12 @@ def test_simulated_responses_have_the_fitted_distribution(name):
     standardised = np.linalg.solve(np.linalg.cholesky(fit.sigma_matrix()), draws)
     assert abs(standardised @ standardised.T / 4000 - np.eye(fit.nobs)).max() < 0.1
     assert fit.simulate(2, seed=1).equals(fit.simulate(2, seed=1))
+
+
+def test_the_efficiency_table_has_the_textbook_covariances():
+    random = np.random.default_rng(3)
+    x, v = random.normal(size=(20, 2)), random_covariance(20, random)
+    table = gm.GLS(random.normal(size=20), x, gm.Known(v, exact=True)).fit().efficiency()
+    best, ols = np.linalg.inv(x.T @ np.linalg.solve(v, x)), np.linalg.pinv(x) @ v @ np.linalg.pinv(x).T
+    assert_allclose(table.difference, ols - best)
+    assert_allclose(table.summary_frame()[["se_gls", "se_other"]].T ** 2, [best.diagonal(), ols.diagonal()])

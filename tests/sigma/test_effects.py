@@ -208,3 +208,15 @@ def test_as_many_effects_as_rows_are_not_identified(term):
 def test_ranef_needs_random_effects():
     with pytest.raises(gm.OptionError, match="no random effects"):
         fit("y ~ x", frame(), gm.AR1("t")).ranef()
+
+
+def test_effects_that_a_variance_function_scales():
+    data = frame().assign(size=lambda d: 2.0 + d["g"] % 4)
+    sigma = gm.Identity() + gm.RandomIntercept("g") * gm.VarPower("size", power=0.7)
+    result = gm.GLS.from_formula("y ~ x", data, sigma).fit()
+    variance = result.sigma_params["var(g*VarPower)"]
+    z = np.eye(30)[data["g"]] * data[["size"]].to_numpy() ** 0.7
+    gain = variance * np.linalg.solve(np.asarray(result.sigma_matrix()), z).T
+    effects = result.ranef().sort_values("level")
+    assert_allclose(effects["estimate"], gain @ result.resid)
+    assert_allclose(effects["se"] ** 2, variance * (1 - np.diag(gain @ z)))

@@ -223,3 +223,8 @@ def test_the_valleys_of_a_fine_grid_hold_its_optimum(seed, monkeypatch):
     whole = model.fit("ml")
     monkeypatch.setattr(starts, "CHEAP", 0)
     assert model.fit("ml").llf == pytest.approx(whole.llf, abs=1e-6)
+
+
+def test_the_closer_step_reaches_the_tests_of_terms():
+    result = fit(gm.Spatial(XY, nugget=True, neighbors=4))
+    assert result.anova().loc["x", "F"] == pytest.approx(result.tvalues["x"] ** 2, rel=1e-9)
