@@ -115,6 +115,7 @@ def test_iterated_effects_have_the_same_references(sigma, monkeypatch):
     model = gm.GLS.from_formula("y ~ x + v | firm + worker + year", data.reset_index(), sigma)
     direct = model.fit()
     monkeypatch.setattr(schur, "FEW_LEVELS", 0)
+    monkeypatch.setattr(schur._Pivoted, "solve", None)  # nor may the direct factor come to their aid
     pd.testing.assert_frame_equal(model.fit().absorbed_effects(), direct.absorbed_effects(), atol=1e-8)
 
 
@@ -302,3 +303,19 @@ def test_integrated_means_and_predictions_equal_those_with_dummies():
         ours, theirs = (ask(fit).summary_frame().select_dtypes("number") for fit in fits)
         assert_allclose(ours, theirs, rtol=1e-4, atol=1e-9)
     assert "integrated" in str(fits[0].summary())
+
+
+def test_effects_that_leave_no_residual_are_refused():
+    data = pd.DataFrame(
+        {"g": [0, 0, 1, 1], "x": [1, 2, 4, 3.0], "w": [0, 1, 0, 5.0], "y": [1, 5, 2, 2.5], "v": 1.0}
+    )
+    model = gm.GLS.from_formula("y ~ x + w | g", data, gm.Known("v", exact=True) + gm.Identity())
+    with pytest.raises(gm.DataError, match="exactly with 4 coefficients"):
+        model.fit()
+
+
+def test_a_new_rows_variance_follows_its_fitted_value_with_the_effects():
+    ours, theirs = (
+        fit.get_prediction(DATA[:5].assign(x=1.0)).se_obs for fit in pair("site", sigma=gm.VarExp(rate=0.1))
+    )
+    assert_allclose(ours, theirs, rtol=1e-5)

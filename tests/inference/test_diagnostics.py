@@ -330,3 +330,22 @@ def test_the_plot_of_variances_shows_standard_deviations():
     spread = np.sqrt((result.resid**2).groupby(sd).mean())
     view = sigma_view(result._rows, is_plain=False)
     assert_allclose([view.index, view["fitted"], view["spread"]], [spread.index, spread.index, spread])
+
+
+def test_the_lags_and_bands_of_the_acf():
+    table = gm.OLS(np.random.default_rng(0).normal(size=100), np.ones(100)).fit().acf()
+    band = scipy.stats.norm.ppf(0.975) / np.sqrt(100 - np.arange(21))  # R's 10 log₁₀ n lags
+    assert_allclose([table["lower"], table["upper"]], [-band, band])
+
+
+def test_normality_is_tested_about_the_mean_of_the_residuals():
+    result = gm.OLS.from_formula("y ~ 0 + x", frame()).fit()
+    statistic = result.diagnostics().filter(like="Jarque", axis=0)["statistic"].item()
+    assert statistic == pytest.approx(scipy.stats.jarque_bera(result.resid).statistic)
+
+
+def test_a_variograms_bins_are_equally_wide():
+    data = frame()
+    table = gm.OLS.from_formula("y ~ x", data).fit().variogram(XY, bins=6, max_distance=4.5)
+    counts = np.histogram(scipy.spatial.distance.pdist(data[XY]), 6, (0, 4.5))[0]
+    assert table["pairs"].tolist() == counts.tolist()

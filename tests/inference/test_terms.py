@@ -181,3 +181,8 @@ def test_a_factor_made_from_a_number_is_weighted_equally():
 def test_a_labelled_hypothesis_is_matched_by_name():
     result, hypothesis = fit("y ~ x + v"), pd.DataFrame([[1, -1]], columns=["v", "x"])
     assert result.t_test((hypothesis, 2)).pvalue == result.t_test("v - x = 2").pvalue
+
+
+def test_the_overall_test_with_a_constant_that_is_not_one():
+    data = DATA.assign(five=5.0)
+    assert fit("y ~ 0 + five + x + v", data).fvalue == pytest.approx(fit("y ~ x + v").fvalue, rel=1e-6)
